@@ -1,0 +1,90 @@
+"""JSON-RPC envelopes. Params and results stay undecoded bytes on their way through."""
+
+import re
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import Raw, Struct
+
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.framing import Line
+
+RequestId: TypeAlias = int | str
+
+# A JSON object split into its members, each value still the sender's own bytes. One scan then
+# serves both to read a flag such as `isError` and to pass the rest on.
+Members: TypeAlias = dict[str, Raw]
+
+EMPTY_OBJECT = Raw(b"{}")
+
+
+class ErrorBody(Struct, gc=False):
+    code: int = Code.INTERNAL_ERROR
+    message: str = ""
+    data: Any = None
+
+
+class Message(Struct, gc=False):
+    """Any incoming message: a request, a notification or a response."""
+
+    id: RequestId | None = None
+    method: str | None = None
+    params: Raw = EMPTY_OBJECT
+    result: Members | None = None
+    error: ErrorBody | None = None
+
+
+class _Outgoing(Struct, tag_field="jsonrpc", tag="2.0", gc=False):
+    """msgspec writes the tag first, and then the id: the gateway's relay counts on that order."""
+
+
+class Request(_Outgoing):
+    id: RequestId
+    method: str
+    params: object
+
+
+class Notification(_Outgoing):
+    method: str
+    params: object
+
+
+class Response(_Outgoing):
+    id: RequestId | None
+    result: object
+
+
+class Failure(_Outgoing):
+    id: RequestId | None
+    error: object
+
+
+_decode = msgspec.json.Decoder(Message).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+# Escaped backslashes and whole pairs are matched first, so that only a lone half is left over.
+_SURROGATES = rb"(?i)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"
+
+
+def encode_line(message: _Outgoing) -> bytes:
+    return _encode_lines((message,))
+
+
+def decode_message(line: Line) -> Message:
+    """Text that is not Unicode becomes U+FFFD: strict parsers further on would drop all of it."""
+    if not line.isascii():
+        line = line.decode(errors="replace").encode()
+    if b"\r" in line:
+        line = line.replace(b"\r", b" ")  # White space here, but a line end to some readers.
+    try:
+        try:
+            return _decode(line)
+        except msgspec.DecodeError:
+            # JavaScript writes half a surrogate pair when it cuts a string inside an emoji.
+            return _decode(re.sub(_SURROGATES, lambda match: match[1] or rb"\ufffd", line))
+    except msgspec.ValidationError as error:
+        raise RoostError(Code.INVALID_REQUEST, f"not a JSON-RPC message: {error}") from None
+    except msgspec.DecodeError as error:
+        raise RoostError(Code.PARSE_ERROR, f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise RoostError(Code.LIMIT, "nested too deeply: stay within 500 levels") from None

@@ -1,0 +1,99 @@
+"""Wire types that several methods and events share."""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+ServerState: TypeAlias = Literal["idle", "connecting", "connected", "failed", "disabled"]
+NamingStyle: TypeAlias = Literal["qualified", "flat"]
+Decision: TypeAlias = Literal["once", "session", "deny"]
+
+
+class Tool(Struct, rename="camel"):
+    """A tool as a session sees it. Any further field that the server sent is passed on too."""
+
+    name: str
+    server: str
+    tool: str
+    input_schema: dict[str, Any]
+    description: str | None = None
+    title: Any = None
+    output_schema: Any = None
+    annotations: Any = None
+
+
+class ShownEntry(Struct, kw_only=True):
+    """A config entry as written: placeholders unexpanded, secrets masked."""
+
+    name: str
+    source: str
+    command: str | None = None
+    args: list[str] = []
+    cwd: str | None = None
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    # Other keys that decide what the server gets to see, such as `inherit_env`.
+    grants: dict[str, str] = {}
+
+
+class ServerStatus(ShownEntry, kw_only=True):
+    """A configured server and what it is doing."""
+
+    state: ServerState
+    tool_count: int = 0
+    error: str | None = None
+    needs_trust: bool = False
+    protocol: str | None = None
+    era: Literal["legacy", "modern"] | None = None
+    pid: int | None = None
+    uptime_seconds: float | None = None
+    restarts: int = 0
+    sessions: int = 0
+    memory_bytes: int | None = None
+
+
+class Parameter(Struct):
+    """One top-level property of a tool's input schema."""
+
+    name: str
+    param_type: str
+    required: bool
+    description: str
+
+
+class ToolSummary(Struct):
+    """`name` is the server's own; `qualified_name` is the one to call in this session."""
+
+    name: str
+    qualified_name: str
+    description: str
+    parameters: list[Parameter]
+
+
+class ServerSummary(Struct):
+    """A server and the tools that it gives this session."""
+
+    name: str
+    state: ServerState
+    command: str | None
+    args: list[str]
+    url: str | None
+    tools: list[ToolSummary]
+
+
+class AgentSettings(Struct):
+    """The `agent` block of Roost's settings."""
+
+    model: str | None = None
+    base_url: str | None = None
+    max_steps: int | None = None
+
+
+class Finding(Struct):
+    """One line of `roost doctor`."""
+
+    level: Literal["ok", "note", "fault"]
+    subject: str
+    message: str
+    remedy: str | None = None
