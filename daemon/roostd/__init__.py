@@ -1,0 +1,1 @@
+"""The Roost daemon. docs/architecture.md is the map."""

@@ -1,0 +1,3 @@
+from roostd.main import main
+
+main()

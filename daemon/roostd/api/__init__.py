@@ -1,0 +1,1 @@
+"""The socket: connections, the API's handlers and the MCP gateway."""

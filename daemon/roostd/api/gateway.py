@@ -1,0 +1,245 @@
+"""An MCP server, in both eras, that offers one session's tools to an agent.
+
+`roost mcp` relays the agent's lines here. Calls take the same path as those of the socket API.
+"""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from roost_protocol import methods
+from roost_protocol.codec import (
+    EMPTY_OBJECT,
+    Members,
+    Message,
+    Notification,
+    RequestId,
+    decode_message,
+    encode_line,
+)
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.events import (
+    BaseEvent,
+    ExtensionRefreshed,
+    Info,
+    ServerStateChanged,
+    ToolUpdate,
+)
+from roostd.api import agent_tools
+from roostd.api.connection import Connection
+from roostd.events import event_line
+from roostd.mcp import wire
+from roostd.processes import trees
+from roostd.servers import failures
+from roostd.sessions import calls, naming
+from roostd.sessions.views import View
+
+_EVENTS = ["Info", "ServerStateChanged", "ExtensionRefreshed", "ToolUpdate"]
+_CAPABILITIES = {"tools": {"listChanged": True}}
+_COMPLETE = Raw(b'"complete"')
+
+
+class _Meta(Struct, gc=False):
+    version: str | None = field(default=None, name=wire.VERSION_KEY)
+    capabilities: Raw = field(default=Raw(), name=wire.CAPABILITIES_KEY)
+    progress_token: RequestId | None = field(default=None, name="progressToken")
+
+
+class _Params(Struct, rename="camel", gc=False):
+    """The params of every method that the gateway serves."""
+
+    meta: _Meta | None = field(default=None, name="_meta")
+    name: str = ""
+    arguments: Raw = EMPTY_OBJECT
+    protocol_version: str = ""
+    request_id: RequestId | None = None
+    notifications: dict[str, Any] | None = None
+
+
+_decode_params = msgspec.json.Decoder(_Params | None).decode
+
+
+class Gateway:
+    def __init__(self, connection: Connection, request: methods.AttachGateway) -> None:
+        daemon = connection.daemon
+        if (trees.tag_of(connection.pid) or 0) in daemon.spawner.tags:
+            raise RoostError(
+                Code.CONFIG, "This is Roost's own gateway, launched by Roost. Disable its entry."
+            )
+        self._connection = connection
+        self._searches = request.search
+        self._is_attached = False
+        self._is_initialized = False
+        self._subscriptions: set[RequestId] = set()
+        self._progress_tokens: dict[RequestId | None, RequestId] = {}
+        self._listed: tuple[View, ...] | None = None
+        self._failures: dict[str, str] = {}
+
+        options = {
+            name: getattr(request, name) for name in methods.SessionOptions.__struct_fields__
+        }
+        style = naming.GATEWAY._replace(is_flat=request.naming != "qualified")
+        start = methods.StartSession(**options, events=_EVENTS)
+        self._session = daemon.start_session(start, self, style)
+        connection.sessions[self._session.id] = self._session
+
+    def take_over(self, replay: list[str]) -> None:
+        self._connection.dispatch = self._dispatch
+        self._is_attached = True
+        for note in self._notes():
+            self._pass_note(note)
+        for line in replay:
+            message = decode_message(line.encode())
+            self._is_initialized |= message.method == "initialize"
+            if message.method == "subscriptions/listen":
+                self._subscribe(message.id, _decode_params(message.params) or _Params())
+        if replay:
+            self._listed = ()  # The agent has a list from the last daemon, which may differ.
+
+    def send_event(self, event: BaseEvent, line: bytes) -> None:
+        if not self._is_attached:
+            return
+        match event:
+            case ToolUpdate() if event.request_id in self._progress_tokens:
+                update = {
+                    "progress": event.progress,
+                    "total": event.total,
+                    "message": event.message,
+                }
+                params: dict[str, Any] = {k: v for k, v in update.items() if v is not None}
+                params["progressToken"] = self._progress_tokens[event.request_id]
+                self._notify(wire.PROGRESS, params)
+            case Info():
+                self._pass_note(event.message)
+            case ServerStateChanged(error=str(error)) if self._failures.get(event.name) != error:
+                self._failures[event.name] = error  # Retries that fail alike are not news.
+                self._pass_note(failures.note(event.name, error))
+            case ExtensionRefreshed() if self._listed not in (None, self._session.tools.views):
+                self._announce_change()
+
+    async def _dispatch(self, connection: Connection, message: Message) -> object:
+        try:
+            params = _decode_params(message.params) or _Params()
+        except msgspec.DecodeError as error:
+            raise RoostError(Code.INVALID_PARAMS, f"Invalid params: {error}") from None
+        is_modern = _check_modern(params.meta) or message.method == "server/discover"
+        result: dict[str, Any] = {}
+        match message.method:
+            case "tools/call":
+                result = await self._call(message.id, params, is_modern)
+            case "tools/list":
+                result = await self._list(is_modern)
+            case "initialize":
+                return self._initialize(params)
+            case "server/discover":
+                result = self._introduction() | _uncached()
+                result["supportedVersions"] = wire.MODERN_VERSIONS
+            case "subscriptions/listen" if is_modern and message.id is not None:
+                self._listen(message.id, params)
+            case wire.CANCELLED if params.request_id is not None:
+                self._subscriptions.discard(params.request_id)
+                connection.cancel(params.request_id, replies=False)
+            case "ping":
+                pass
+            case _:
+                raise RoostError(Code.METHOD_NOT_FOUND, "Method not found")
+        if is_modern:
+            result["resultType"] = _COMPLETE
+        return result
+
+    def _initialize(self, params: _Params) -> dict[str, Any]:
+        self._is_initialized = True
+        is_known = params.protocol_version in wire.LEGACY_VERSIONS
+        return self._introduction() | {
+            "protocolVersion": params.protocol_version if is_known else wire.LEGACY_VERSIONS[0],
+            "serverInfo": wire.IMPLEMENTATION,
+        }
+
+    def _introduction(self) -> dict[str, Any]:
+        paragraphs = [agent_tools.search_guide(self._session)] if self._searches else []
+        if notes := self._notes():
+            paragraphs.append("\n- ".join(["Tell the user about these notes from Roost:", *notes]))
+        instructions = {"instructions": "\n\n".join(paragraphs)} if paragraphs else {}
+        return {"capabilities": _CAPABILITIES, **instructions}
+
+    async def _list(self, is_modern: bool) -> dict[str, Any]:
+        session = self._session
+        listing: object
+        if self._searches:
+            listing = agent_tools.search_tools(session)
+        else:
+            await session.announcer.warm.wait()
+            tools = await session.current_tools()
+            self._listed = tools.views
+            listing = agent_tools.listing(tools, is_modern)
+        return {"tools": listing, **(_uncached() if is_modern else {})}
+
+    async def _call(
+        self, request_id: RequestId | None, params: _Params, is_modern: bool
+    ) -> Members:
+        name, arguments = params.name, params.arguments
+        if params.meta and params.meta.progress_token is not None:
+            self._progress_tokens[request_id] = params.meta.progress_token
+        try:
+            if self._searches and name == agent_tools.SEARCH:
+                return await agent_tools.run_search(self._session, arguments)
+            if self._searches and name == agent_tools.CALL:
+                name, arguments = agent_tools.unwrap_call(arguments)
+            result = await calls.call_tool(self._session, request_id, name, arguments)
+        except RoostError as error:
+            return agent_tools.text_result(error.message, is_error=True)
+        finally:
+            self._progress_tokens.pop(request_id, None)
+        return agent_tools.adapt_result(result, is_modern)
+
+    def _listen(self, request_id: RequestId, params: _Params) -> None:
+        honoured = {"toolsListChanged": True} if self._subscribe(request_id, params) else {}
+        meta = {wire.SUBSCRIPTION_KEY: request_id}
+        self._notify(wire.SUBSCRIBED, {"notifications": honoured, "_meta": meta})
+        # To the agent the request stays open. It gets no reply, so it needs no task.
+        self._connection.cancel(request_id, replies=False)
+
+    def _subscribe(self, request_id: RequestId | None, params: _Params) -> bool:
+        if request_id is None or not wire.dig(params.notifications, "toolsListChanged"):
+            return False
+        self._subscriptions.add(request_id)
+        return True
+
+    def _announce_change(self) -> None:
+        self._listed = self._session.tools.views
+        if self._searches:
+            return
+        if self._is_initialized:
+            self._notify(wire.TOOLS_CHANGED, {})
+        for subscription in self._subscriptions:
+            self._notify(wire.TOOLS_CHANGED, {"_meta": {wire.SUBSCRIPTION_KEY: subscription}})
+
+    def _notes(self) -> list[str]:
+        members = self._session.members.values()
+        failed = [failures.note(member.name, member.error) for member in members if member.error]
+        return self._session.config.notes + failed
+
+    def _pass_note(self, note: str) -> None:
+        """The relay writes events to its stderr."""
+        self._connection.send(event_line(Info(note[:8000])))
+
+    def _notify(self, method: str, params: dict[str, Any]) -> None:
+        self._connection.send(encode_line(Notification(method, params)))
+
+
+def _check_modern(meta: _Meta | None) -> bool:
+    if meta is None or meta.version is None:
+        return False
+    if meta.version not in wire.MODERN_VERSIONS:
+        data = {"supported": wire.MODERN_VERSIONS + wire.LEGACY_VERSIONS, "requested": meta.version}
+        raise RoostError(wire.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+    if not meta.capabilities:
+        raise RoostError(Code.INVALID_PARAMS, f"_meta lacks {wire.CAPABILITIES_KEY}")
+    return True
+
+
+def _uncached() -> dict[str, Any]:
+    """Asking again is cheap, and an edit to the config can change the answer at any time."""
+    meta = {wire.SERVER_INFO_KEY: wire.IMPLEMENTATION}
+    return {"ttlMs": 0, "cacheScope": "private", "_meta": meta}

@@ -1,0 +1,1 @@
+"""From the user's files and a client's environment to servers that can be launched."""

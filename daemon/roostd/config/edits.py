@@ -1,0 +1,121 @@
+"""`add` and `remove`: changes to the user's files that can lose nothing."""
+
+import codecs
+import os
+import stat
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.methods import Edited
+from roostd.config import jsonc, splice, trust
+from roostd.config.entries import Definition, parse_definitions, wrappers_in
+from roostd.config.files import file_error, read_file
+from roostd.config.jsonc import Malformed
+from roostd.config.loader import Config
+from roostd.config.locations import Source
+from roostd.storage import write_atomically
+
+_ATTEMPTS = 5
+
+
+class _SavedMeanwhile(Exception):
+    pass
+
+
+def add(config: Config, name: str, entry: dict[str, Any], *, to_project: bool) -> Edited:
+    locations = config.locations
+    if to_project and not locations.project_sources:
+        raise RoostError(
+            Code.CONFIG, f"{locations.project} cannot be a project. Run this in a project's folder."
+        )
+    source = locations.project_sources[0] if to_project else config.explicit or locations.user_file
+    problem = Definition(name, source, entry).error if name else "it needs a name"
+    if problem:
+        raise RoostError(Code.CONFIG, f"Cannot add '{name}': {problem}.")
+
+    def change(text: str) -> str:
+        if name in parse_definitions(source, text.encode()):
+            raise RoostError(
+                Code.CONFIG, f"{source.path} already has '{name}'. Remove it first, or rename."
+            )
+        wrappers = wrappers_in(jsonc.parse(text), source) or source.wrappers
+        return splice.add_member(text, wrappers[0], name, entry)
+
+    backup = _rewrite(source, change, locations.state, new_mode=0o644 if to_project else 0o600)
+    if to_project:
+        _trust_own_addition(config, source, name)
+    after = config.read_again()
+    notes = [note for note in after.notes if source.path in note]
+    if in_force := after.servers.get(name):
+        if in_force.definition.source != source:
+            notes.append(f"The entry in {in_force.definition.source.path} overrides this one.")
+        elif in_force.error:
+            notes.append(f"'{name}' cannot start yet: {in_force.error}")
+    return Edited(source.path, backup, None, notes)
+
+
+def remove(config: Config, definition: Definition) -> Edited:
+    source, name = definition.source, definition.name
+
+    def change(text: str) -> str:
+        for wrapper in wrappers_in(jsonc.parse(text), source):
+            text = splice.remove_member(text, wrapper, name)
+        return text
+
+    backup = _rewrite(source, change, config.locations.state)
+    remaining = config.read_again().servers.get(name)
+    if remaining is None:
+        return Edited(source.path, backup, None, [])
+    path = remaining.definition.source.path
+    return Edited(source.path, backup, path, [f"The entry '{name}' in {path} now applies."])
+
+
+def _trust_own_addition(config: Config, source: Source, name: str) -> None:
+    """The user wrote this entry, which says nothing about the project's other entries."""
+    definitions = trust.project_definitions(config.locations)
+    added = {each.digest for each in definitions if (each.name, each.source) == (name, source)}
+    trusted = trust.trusted_digests(config.locations)
+    if trusted is not None or len(definitions) == len(added):
+        trust.store(config.locations, (trusted or set()) | added)
+
+
+def _rewrite(
+    source: Source, change: Callable[[str], str], state: str, new_mode: int = 0o600
+) -> str | None:
+    """Returns the backup's path. Starts over if someone else saves the file meanwhile."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return _rewrite_once(source, change, state, new_mode)
+        except _SavedMeanwhile:
+            continue
+        except Malformed as error:
+            raise file_error(source.path, error) from None
+    raise RoostError(Code.CONFIG, f"{source.path} keeps changing, and was left alone. Try again.")
+
+
+def _rewrite_once(
+    source: Source, change: Callable[[str], str], state: str, mode: int
+) -> str | None:
+    path = source.path
+    old = read_file(path)
+    mark = codecs.BOM_UTF8 if old and old.startswith(codecs.BOM_UTF8) else b""
+    new = mark + change(jsonc.decode_text(old or b"")).encode()
+    parse_definitions(source, new)  # Never write what cannot be read back.
+
+    backup = None
+    if old is not None:
+        mode = stat.S_IMODE(os.stat(path).st_mode)
+        if not mode & stat.S_IWUSR:
+            raise RoostError(Code.CONFIG, f"{path} is read-only. Run `chmod u+w` on it first.")
+        stamp = datetime.now().strftime("%Y%m%dT%H%M%S.%f")
+        backup = os.path.join(state, "backups", f"{stamp}-{os.path.basename(path).lstrip('.')}")
+        write_atomically(backup, old)
+
+    def check_unchanged() -> None:
+        if read_file(path) != old:
+            raise _SavedMeanwhile
+
+    write_atomically(path, new, mode=mode, last_check=check_unchanged)
+    return backup

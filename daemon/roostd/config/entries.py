@@ -1,0 +1,202 @@
+"""Server entries, in the spellings that other hosts use."""
+
+import functools
+import hashlib
+import json
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from roost_protocol.methods import Seconds
+from roost_protocol.records import ShownEntry
+from roostd.config import jsonc
+from roostd.config.jsonc import Malformed
+from roostd.config.locations import Source
+from roostd.masking import Secrets
+
+_URL_KEYS = ("url", "serverUrl", "httpUrl")
+_GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:@\S+)?\s+mcp(?:[\s"']|$)""")
+_STDIO_TYPES = ("stdio", "local")
+_HTTP_TYPES = ("http", "streamablehttp", "url", "remote")
+
+SSE_REMEDY = (
+    "Use the server's Streamable HTTP endpoint (often /mcp), or run `npx mcp-remote URL` "
+    "as a stdio server"
+)
+
+
+class BadEntry(Exception):
+    """One entry cannot be used. The others are not affected."""
+
+
+class Entry(Struct, frozen=True):
+    """An entry as written, placeholders unexpanded."""
+
+    type: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    env_file: str | None = field(default=None, name="envFile")
+    inherit_env: bool | tuple[str, ...] = False
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    bearer_token: str | None = field(default=None, name="bearerToken")
+    bearer_token_env: str | None = field(default=None, name="bearerTokenEnv")
+    disabled: bool = False
+    enabled: bool = True
+    enabled_tools: tuple[str, ...] = ()
+    include_tools: tuple[str, ...] = field(default=(), name="includeTools")
+    disabled_tools: tuple[str, ...] = field(default=(), name="disabledTools")
+    exclude_tools: tuple[str, ...] = field(default=(), name="excludeTools")
+    share: Literal["project", "global", "session"] = "project"
+    lifecycle: Literal["eager", "lazy", "keep-alive"] = "eager"
+    protocol: Literal["auto", "legacy", "modern"] = "auto"
+    timeout_seconds: Seconds | None = None
+    startup_timeout_seconds: Seconds | None = None
+    linger_seconds: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+
+    @property
+    def all_headers(self) -> dict[str, str]:
+        token = self.bearer_token or (self.bearer_token_env and f"${{{self.bearer_token_env}}}")
+        has_own = any(name.lower() == "authorization" for name in self.headers)
+        if not token or has_own:
+            return self.headers
+        return {**self.headers, "Authorization": f"Bearer {token}"}
+
+
+# Ignoring a filter for its spelling would expose tools.
+_ALIASES = {
+    "serverUrl": "url",
+    "httpUrl": "url",
+    "transport": "type",
+    "enabledTools": "enabled_tools",
+    "disabled_tools": "disabledTools",
+    "include_tools": "includeTools",
+    "exclude_tools": "excludeTools",
+}
+_KNOWN_KEYS = {*Entry.__struct_encode_fields__, *_ALIASES}
+
+
+class Definition:
+    """One named entry of one file. Where it is bad, `error` says why and `entry` is a stand-in."""
+
+    def __init__(self, name: str, source: Source, raw: object) -> None:
+        self.name = name
+        self.source = source
+        self._raw = raw
+        self.error: str | None = None
+        self.entry = Entry()
+        try:
+            self.entry = _convert(raw)
+            _check_transport(self.entry)
+        except BadEntry as error:
+            self.error = str(error)
+            if isinstance(raw, dict) and (raw.get("disabled") or raw.get("enabled") is False):
+                self.entry = msgspec.structs.replace(self.entry, disabled=True)
+        self.disabled = self.entry.disabled or not self.entry.enabled
+        command_line = " ".join((self.entry.command or "", *self.entry.args))
+        self.is_gateway = _GATEWAY_COMMAND.search(command_line) is not None
+
+    @property
+    def ignored_keys(self) -> list[str]:
+        keys = self._raw if isinstance(self._raw, dict) else ()
+        return [key for key in keys if key not in _KNOWN_KEYS]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Stored in trust records: a change here needs a new format version."""
+        canonical = json.dumps([self.name, self._raw], sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(canonical.encode()).hexdigest()
+
+    @functools.cached_property
+    def shown(self) -> ShownEntry:
+        return self.mask(Secrets())
+
+    def mask(self, secrets: Secrets) -> ShownEntry:
+        """Also teaches `secrets` the literal secrets of this entry."""
+        entry = self.entry
+        grants = {
+            "inherit_env": entry.inherit_env and json.dumps(entry.inherit_env),
+            "envFile": entry.env_file,
+        }
+        return ShownEntry(
+            name=self.name,
+            source=self.source.path,
+            command=entry.command and secrets.add_argument(entry.command),
+            args=secrets.add_arguments(entry.args),
+            cwd=entry.cwd,
+            env={name: secrets.add_value(value) for name, value in entry.env.items()},
+            url=entry.url and secrets.add_argument(entry.url),
+            headers={name: secrets.add_value(value) for name, value in entry.all_headers.items()},
+            grants={key: value for key, value in grants.items() if value},
+        )
+
+
+@functools.lru_cache(maxsize=32)
+def parse_definitions(source: Source, data: bytes) -> dict[str, Definition]:
+    document = jsonc.parse(jsonc.decode_text(data))
+    found: dict[str, Definition] = {}
+    for wrapper in wrappers_in(document, source):
+        for name, raw in servers_under(document, wrapper).items():
+            if name not in found:
+                found[name] = Definition(name, source, raw)
+    return found
+
+
+def wrappers_in(document: dict[str, Any], source: Source) -> list[str]:
+    """The keys under which this document keeps servers; [""] if it keeps them at the top."""
+    present = [wrapper for wrapper in source.wrappers if wrapper and wrapper in document]
+    return present or ([""] if "" in source.wrappers and servers_under(document, "") else [])
+
+
+def servers_under(document: dict[str, Any], wrapper: str) -> dict[str, Any]:
+    if not wrapper:
+        return {
+            name: raw
+            for name, raw in document.items()
+            if isinstance(raw, dict) and raw.keys() & {"command", *_URL_KEYS}
+        }
+    servers = document[wrapper] or {}
+    if not isinstance(servers, dict):
+        raise Malformed(f'"{wrapper}" must be an object that maps names to servers')
+    return servers
+
+
+def _convert(raw: object) -> Entry:
+    if not isinstance(raw, dict):
+        raise BadEntry('the entry must be an object with "command" or "url"')
+    fields: dict[str, Any] = {}
+    for key, value in raw.items():
+        name = _ALIASES.get(key) or key
+        if isinstance(value, list) and isinstance(fields.get(name), list):
+            fields[name] = fields[name] + value
+        elif value is not None:
+            fields[name] = value
+    if isinstance(fields.get("args"), list):
+        fields["args"] = list(map(_spelt, fields["args"]))
+    for key in ("env", "headers"):
+        if isinstance(fields.get(key), dict):
+            fields[key] = {name: _spelt(v) for name, v in fields[key].items() if v is not None}
+    try:
+        return msgspec.convert(fields, Entry, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadEntry(f"{str(error).replace('$.', '')}. Correct that key") from None
+
+
+def _spelt(value: object) -> object:
+    return json.dumps(value) if isinstance(value, bool | int | float) else value
+
+
+def _check_transport(entry: Entry) -> None:
+    kind = re.sub("[-_]", "", (entry.type or "").lower())
+    if kind == "sse":
+        raise BadEntry(f"Roost does not speak the deprecated HTTP+SSE transport. {SSE_REMEDY}")
+    if kind and kind not in _STDIO_TYPES + _HTTP_TYPES:
+        raise BadEntry(f'"type" is "{entry.type}". Use "stdio" or "http"')
+    if entry.command and entry.url:
+        raise BadEntry('the entry has both "command" and "url". Keep one')
+    if not entry.command and not entry.url:
+        raise BadEntry('the entry has neither "command" nor "url". Add one')

@@ -1,0 +1,53 @@
+"""A client's variables: which ones a server gets, and where commands are found."""
+
+import functools
+import io
+import os
+import re
+from collections.abc import Mapping
+
+from roostd.config import jsonc
+
+# These decide what a server can reach, so sessions that differ in them do not share one.
+_DECISIVE = (
+    r"DOCKER_\w+|(?i:(?:https?|all|no)_proxy)"
+    r"|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+)
+_ORDINARY = (
+    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|TEMP|TMP|XDG_\w+"
+    r"|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|DBUS_SESSION_BUS_ADDRESS|SSH_AUTH_SOCK"
+)
+_is_decisive = re.compile(_DECISIVE).fullmatch
+is_baseline = re.compile(f"{_ORDINARY}|{_DECISIVE}").fullmatch
+
+# A shell changes these from one command to the next; inheriting them would defeat sharing.
+SHELL_BOOKKEEPING = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
+
+
+@functools.lru_cache(maxsize=16)
+def parse_dotenv(data: bytes) -> dict[str, str]:
+    import dotenv
+
+    values = dotenv.dotenv_values(stream=io.StringIO(jsonc.decode_text(data)), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+class Environment:
+    def __init__(self, client: Mapping[str, str], from_file: Mapping[str, str]) -> None:
+        self.variables = {**from_file, **client}
+        self.baseline = {name: v for name, v in self.variables.items() if is_baseline(name)}
+        self.decisive = frozenset(item for item in self.baseline.items() if _is_decisive(item[0]))
+        self.search_path = self.variables.get("PATH", os.defpath)
+        self._found: dict[tuple[str, str], str | None] = {}
+
+    def find_command(self, command: str, search_path: str) -> str | None:
+        """Relative PATH entries are skipped: they would let a project supply the command."""
+        if (command, search_path) not in self._found:
+            folders = filter(os.path.isabs, search_path.split(os.pathsep))
+            candidates = (os.path.join(folder, command) for folder in folders)
+            self._found[command, search_path] = next(filter(is_executable, candidates), None)
+        return self._found[command, search_path]
+
+
+def is_executable(path: str) -> bool:
+    return os.access(path, os.X_OK) and not os.path.isdir(path)

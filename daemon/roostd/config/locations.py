@@ -1,0 +1,60 @@
+"""Which files hold config, for a given user and working folder."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from roost_protocol import paths
+
+PROJECT_FILES = (".mcp.json", "mcp.json")
+
+
+class Source(NamedTuple):
+    """A file of servers. An earlier wrapper beats a later one; "" is the file's top level."""
+
+    path: str
+    wrappers: tuple[str, ...] = ("mcpServers", "servers", "")
+
+
+class Locations:
+    def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
+        self.home = home = paths.home(env)
+        self.project = _find_project(os.path.realpath(cwd), os.path.realpath(home))
+        self.state = paths.state_folder(env)
+        self.cache = paths.cache_folder(env)
+        self.trust = os.path.join(self.state, "trust.json")
+
+        config = paths.config_home(env)
+        self.env_file = os.path.join(config, "roost", "env")
+        self.shared_settings = os.path.join(home, ".ante", "settings.json")
+        self.own_settings = os.path.join(config, "roost", "settings.json")
+        self.user_file = Source(os.path.join(config, "mcp", "mcp.json"))
+        self.user_sources = [
+            Source(self.shared_settings, ("mcp_servers",)),
+            self.user_file,
+            Source(os.path.join(home, ".agents", "mcp.json")),
+            Source(os.path.join(home, ".agents", "mcp", "mcp.json")),
+        ]
+        self.project_sources: list[Source] = []
+        if _can_be_project(self.project, os.path.realpath(home)):
+            sources = (Source(os.path.join(self.project, name)) for name in PROJECT_FILES)
+            self.project_sources = [each for each in sources if each not in self.user_sources]
+
+
+def explicit_source(path: str) -> Source:
+    return Source(path, ("mcpServers", "mcp_servers", "servers", ""))
+
+
+def _find_project(cwd: str, home: str) -> str:
+    folder = cwd
+    while True:
+        markers = (os.path.join(folder, name) for name in (".git", *PROJECT_FILES))
+        if _can_be_project(folder, home) and any(map(os.path.lexists, markers)):
+            return folder
+        if folder == "/":
+            return cwd
+        folder = os.path.dirname(folder)
+
+
+def _can_be_project(folder: str, home: str) -> bool:
+    return folder != home and not os.path.basename(folder).startswith(".")

@@ -1,0 +1,141 @@
+"""Notices edits to config files through inotify, with no polling and no thread.
+
+The kernel queues an edit's event before the editor's write returns. So a `check()` before each
+request is enough for a call made right after a save to see that save.
+"""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import select
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+import inotify_simple
+import structlog
+from inotify_simple import flags
+
+log = structlog.get_logger()
+
+# A save is several steps (rename, create, write), and the file is absent or empty between them.
+QUIET_SECONDS = 0.03
+LONGEST_HOLD_SECONDS = 1.0
+
+_FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+_FILE_EVENTS = flags.MODIFY | flags.ATTRIB
+_OWN_EVENTS = flags.MOVE_SELF | flags.DELETE_SELF | flags.MASK_ADD
+_MAX_LINKS = 16
+_SPARE_PATHS = 256
+
+
+class Watcher:
+    """`on_change` must `watch` again each path that still matters; the rest are dropped."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._loop = asyncio.get_running_loop()
+        self._paths: set[str] = set()
+        self._most_paths = _SPARE_PATHS
+        self._names: defaultdict[int, set[str]] = defaultdict(set)
+        self._unwatchable: dict[str, object] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._hold_until = 0.0
+        self.is_settling = False
+        self.settled = asyncio.Event()
+
+        # Left to itself, the library runs ldconfig in a child process to find libc.
+        inotify_simple._libc = ctypes.CDLL(None, use_errno=True)
+        self._poller = select.poll()
+        try:
+            self._inotify = inotify_simple.INotify()
+        except OSError as error:
+            self._inotify = None
+            log.warning("no inotify: config is checked at each request", cause=error.strerror)
+        else:
+            self._poller.register(self._inotify, select.POLLIN)
+            self._loop.add_reader(self._inotify.fileno(), self.check)
+
+    def watch(self, path: str) -> None:
+        if path in self._paths:
+            return
+        self._paths.add(path)
+        try:
+            self._follow(path, _MAX_LINKS)
+        except OSError:  # Editors often use up a user's inotify watches.
+            self._unwatchable[path] = _signature(path)
+        if len(self._paths) > self._most_paths:
+            self._note_change()
+
+    def check(self) -> None:
+        if self._poller.poll(0):
+            for event in self._inotify.read(timeout=0):
+                names = self._names.get(event.wd)
+                if event.mask & flags.Q_OVERFLOW or (names and event.name in names):
+                    self._note_change()
+        for path, seen in self._unwatchable.items():
+            if (signature := _signature(path)) != seen:
+                self._unwatchable[path] = signature
+                self._note_change()
+
+    def _follow(self, path: str, links_left: int) -> None:
+        """Watches the file, each link on the way to it, or the first folder that is missing."""
+        folder = "/"
+        names = path.strip("/").split("/")
+        while names:
+            name = names.pop(0)
+            step = os.path.join(folder, name)
+            if names and os.path.isdir(step) and not os.path.islink(step):
+                folder = step
+                continue
+            self._add(folder, name, _FOLDER_EVENTS)
+            if os.path.islink(step) and links_left:
+                self._follow(os.path.join(folder, os.readlink(step), *names), links_left - 1)
+            elif os.path.isfile(step):
+                self._add(step, "", _FILE_EVENTS)
+            return
+
+    def _add(self, path: str, name: str, events: int) -> None:
+        if self._inotify is None:
+            raise OSError
+        self._names[self._inotify.add_watch(path, events | _OWN_EVENTS)] |= {"", name}
+
+    def _note_change(self) -> None:
+        if not self.is_settling:
+            self.is_settling = True
+            self.settled.clear()
+            self._hold_until = time.monotonic() + LONGEST_HOLD_SECONDS
+        elif self._timer and time.monotonic() < self._hold_until:
+            self._timer.cancel()
+        else:
+            return
+        self._timer = self._loop.call_later(QUIET_SECONDS, self._settle)
+
+    def _settle(self) -> None:
+        timer = self._timer
+        self.check()  # A busy loop runs timers before it reads what happened meanwhile.
+        if self._timer is not timer:
+            return
+        watched = set(self._names)
+        self._timer = None
+        self._paths.clear()
+        self._names.clear()
+        self._unwatchable.clear()
+        try:
+            self._on_change()
+        finally:
+            self._most_paths = 2 * len(self._paths) + _SPARE_PATHS
+            self.is_settling = False
+            self.settled.set()
+        for descriptor in watched - self._names.keys():
+            with contextlib.suppress(OSError):  # The kernel has dropped it with its file.
+                self._inotify.rm_watch(descriptor)
+
+
+def _signature(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -1,0 +1,96 @@
+"""Numbers events, keeps the recent ones for replay, and hands them to their readers."""
+
+from collections import deque
+from datetime import UTC, datetime
+from typing import NamedTuple, Protocol
+
+from roost_protocol import limits
+from roost_protocol.codec import Notification, encode_line
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.events import EVENT_TYPES, BaseEvent
+from roost_protocol.text import did_you_mean
+
+Kinds = frozenset[type[BaseEvent]]
+
+
+class Listener(Protocol):
+    def send_event(self, event: BaseEvent, line: bytes) -> None: ...
+
+
+class Interest(NamedTuple):
+    session_id: str | None
+    kinds: Kinds
+
+    def covers(self, event: BaseEvent) -> bool:
+        return type(event) in self.kinds and self.session_id in (None, event.session_id)
+
+
+def kinds_named(names: list[str] | None) -> Kinds:
+    for name in names or ():
+        if name not in EVENT_TYPES:
+            hint = did_you_mean(name, EVENT_TYPES) or f" The types are {', '.join(EVENT_TYPES)}."
+            raise RoostError(Code.INVALID_PARAMS, f"Unknown event type '{name}'.{hint}")
+    return frozenset(EVENT_TYPES[name] for name in (EVENT_TYPES if names is None else names))
+
+
+def event_line(event: BaseEvent) -> bytes:
+    return encode_line(Notification("event", event))
+
+
+class EventBus:
+    def __init__(self) -> None:
+        self.seq = 0
+        self._subscribers: dict[Listener, set[Interest]] = {}
+        self._recent: deque[BaseEvent] = deque(maxlen=limits.REPLAY_EVENTS)
+        self._bulky: deque[tuple[int, int]] = deque()  # seq and size
+        self._bulky_bytes = 0
+
+    def publish(self, event: BaseEvent, owner: Listener | None = None, size: int = 0) -> None:
+        """An event is encoded once if anyone reads it. `size` is for those that may be large."""
+        event.seq = self.seq = self.seq + 1
+        event.time = datetime.now(UTC)
+        self._recent.append(event)
+        if size:
+            self._bound_memory(size)
+        if owner is None and not self._subscribers:
+            return
+        readers = [] if owner is None else [owner]
+        for listener, interests in self._subscribers.items():
+            for interest in interests:
+                if listener is not owner and interest.covers(event):
+                    readers.append(listener)
+                    break
+        if readers:
+            line = event_line(event)
+            for reader in readers:
+                reader.send_event(event, line)
+
+    def tell(self, listener: Listener, event: BaseEvent) -> None:
+        """A private event: never replayed, and with the `seq` of the last public one."""
+        event.seq = self.seq
+        event.time = datetime.now(UTC)
+        listener.send_event(event, event_line(event))
+
+    def can_replay(self, since: int) -> bool:
+        return self.seq - len(self._recent) <= since <= self.seq
+
+    def subscribe(self, listener: Listener, interest: Interest, since: int | None) -> None:
+        self._subscribers.setdefault(listener, set()).add(interest)
+        for event in self._recent if since is not None else ():
+            if event.seq > (since or 0) and interest.covers(event):
+                listener.send_event(event, event_line(event))
+
+    def is_subscribed(self, listener: Listener) -> bool:
+        return listener in self._subscribers
+
+    def unsubscribe(self, listener: Listener) -> None:
+        self._subscribers.pop(listener, None)
+
+    def _bound_memory(self, size: int) -> None:
+        self._bulky.append((self.seq, size))
+        self._bulky_bytes += size
+        while self._bulky_bytes > limits.REPLAY_BYTES or len(self._bulky) > limits.REPLAY_EVENTS:
+            seq, freed = self._bulky.popleft()
+            self._bulky_bytes -= freed
+            while self._recent and self._recent[0].seq <= seq:
+                self._recent.popleft()

@@ -1,0 +1,69 @@
+"""Reads lines from a client or a server without letting either hog the event loop."""
+
+import asyncio
+from typing import cast
+
+from roost_protocol.framing import Line, LineBuffer, Oversized
+
+LINES_PER_TURN = 64
+
+
+class LineReader(asyncio.Protocol):
+    """Of a flood it handles a batch each loop turn, and reads no more until all is handled."""
+
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._buffer = LineBuffer()
+        self._backlog: list[Line | Oversized] = []
+        self._is_held = False
+
+    def lines_received(self, lines: list[Line | Oversized]) -> None:
+        raise NotImplementedError
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        lines = self._buffer.feed(data)
+        if self._backlog or len(lines) > LINES_PER_TURN:
+            if not self._backlog:
+                self.loop.call_soon(self._work_off_backlog)
+            self._backlog += lines
+            self._update_reading()
+        elif lines:
+            self.lines_received(lines)
+
+    def hold(self, is_held: bool) -> None:
+        """Stops or resumes taking input, for backpressure."""
+        was_held, self._is_held = self._is_held, is_held
+        if was_held and not is_held and self._backlog:
+            self.loop.call_soon(self._work_off_backlog)
+        self._update_reading()
+
+    def flush(self) -> None:
+        """At the end of input: handles what waits, and a last line that lacks its newline."""
+        lines, self._backlog = self._backlog + self._buffer.feed(b"\n"), []
+        self.lines_received(lines)
+
+    def discard_backlog(self) -> None:
+        self._backlog = []
+
+    def _work_off_backlog(self) -> None:
+        if self._is_held or not self._backlog:
+            return
+        batch = self._backlog[:LINES_PER_TURN]
+        del self._backlog[:LINES_PER_TURN]
+        self.lines_received(batch)
+        if self._backlog:
+            self.loop.call_soon(self._work_off_backlog)
+        self._update_reading()
+
+    def _update_reading(self) -> None:
+        if self.transport.is_closing():
+            return
+        if self._is_held or self._backlog:
+            self.transport.pause_reading()
+        else:
+            self.transport.resume_reading()

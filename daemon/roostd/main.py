@@ -1,0 +1,61 @@
+"""`roostd`: takes the lock and listens, and only then loads the rest, while clients queue."""
+
+import argparse
+import os
+import sys
+
+from roost_protocol import __version__, paths
+from roostd import listener
+from roostd.lock import Lock
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="roostd", description="The Roost daemon. Clients start it when they need it."
+    )
+    parser.add_argument("--version", action="version", version=f"roostd {__version__}")
+    parser.add_argument(
+        "--detach", action="store_true", help="go on in the background, and log to a file"
+    )
+    options = parser.parse_args()
+    if not sys.platform.startswith("linux"):
+        sys.exit("roostd: the daemon runs on Linux only.")
+
+    activated = listener.activated_socket()
+    path = activated.getsockname() if activated else paths.socket_path()
+    log_file = paths.log_file() if options.detach else None
+    try:
+        listener.prepare_folder(path)
+        lock = Lock(path)
+        listening = activated or listener.listen(path)
+    except BlockingIOError:
+        print(f"roostd: a daemon already serves {path}. See `roost daemon stop`.", file=sys.stderr)
+        sys.exit(paths.EXIT_ALREADY_RUNNING)
+    except OSError as error:
+        sys.exit(f"roostd: cannot listen on {path}: {error}. Set ROOST_SOCKET to another path.")
+    if log_file:
+        _detach(log_file)
+    lock.record(lock.inherited_tag)
+    os.chdir("/")
+
+    # structlog imports rich where it is installed: 30 ms and 4 MiB for colours Roost never prints.
+    sys.modules["rich"] = None  # type: ignore[assignment]
+    from roostd.service import serve
+
+    serve(listening, lock, owns_socket=activated is None, log_file=log_file)
+
+
+def _detach(log_file: str) -> None:
+    try:
+        os.makedirs(os.path.dirname(log_file), mode=0o700, exist_ok=True)
+        log = os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError as error:
+        sys.exit(f"roostd: cannot write its log: {error}. Set XDG_STATE_HOME to another folder.")
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for source, target in ((nothing, 0), (nothing, 1), (log, 2)):
+        os.dup2(source, target)
+    os.close(nothing)
+    os.close(log)

@@ -1,0 +1,1 @@
+"""An MCP client for both eras, over stdio and Streamable HTTP."""

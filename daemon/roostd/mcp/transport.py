@@ -1,0 +1,196 @@
+"""JSON-RPC with a server, whatever carries it: ids, replies, progress and cancellation."""
+
+import asyncio
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from msgspec import Raw, Struct
+
+from roost_protocol import limits
+from roost_protocol.codec import (
+    ErrorBody,
+    Failure,
+    Members,
+    Message,
+    Notification,
+    Request,
+    RequestId,
+    Response,
+    decode_message,
+    encode_line,
+)
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.framing import Line, salvage_id
+from roostd.config.launch import Launch
+from roostd.mcp import wire
+from roostd.servers.output import Output
+
+TOO_LARGE = f"its reply is larger than the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
+
+
+class Progress(Struct, rename="camel"):
+    progress_token: RequestId
+    progress: float
+    total: float | None = None
+    message: str | None = None
+
+
+OnProgress = Callable[[Progress], None]
+
+
+class TransportError(Exception):
+    """No reply came. `code` says whether the request may have run; `passing`, if time may help."""
+
+    def __init__(
+        self, reason: str, code: Code = Code.SERVER_UNAVAILABLE, *, passing: bool = True
+    ) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.passing = passing
+
+
+class Rejected(TransportError):
+    """The server turned the request away unrun, as a server of the other era would."""
+
+
+class SessionExpired(TransportError):
+    """The server no longer knows the session, and did not run the request."""
+
+
+class Refused(Exception):
+    """The server answered with a JSON-RPC error."""
+
+    def __init__(self, body: ErrorBody) -> None:
+        super().__init__(f"{body.message} (error {body.code})")
+        self.body = body
+
+
+class Transport(ABC):
+    # On HTTP the spec has clients try the stateless era first, and mirror parameters in headers.
+    is_http: ClassVar[bool] = False
+
+    def __init__(self, launch: Launch, output: Output) -> None:
+        self.launch = launch
+        self.output = output
+        self.loop = asyncio.get_running_loop()
+        self.next_id = itertools.count(1).__next__
+        self.version: str | None = None
+        self.on_notification: Callable[[str], None] = lambda _method: None
+        self.is_usable = True
+        self.lost: asyncio.Future[str] = self.loop.create_future()
+        self.writable = asyncio.Event()
+        self.writable.set()
+        self._waiting: dict[RequestId | None, asyncio.Future[Members]] = {}
+        self._progress: dict[RequestId, OnProgress | None] = {}
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Releases everything, in bounded time. Safe after a failed or cancelled `open`."""
+
+    @abstractmethod
+    def send(
+        self, line: bytes, request_id: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None: ...
+
+    async def announce_initialized(self) -> None:
+        self.send(encode_line(Notification("notifications/initialized", {})))
+
+    def cancel(self, request_id: int) -> None:
+        self.send(encode_line(Notification(wire.CANCELLED, {"requestId": request_id})))
+
+    async def request(
+        self,
+        request_id: int,
+        method: str,
+        params: Mapping[str, Any],
+        headers: Mapping[str, str] | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Members:
+        while not self.writable.is_set():
+            await self.writable.wait()
+        if not self.is_usable:
+            raise TransportError(await asyncio.shield(self.lost))
+        reply: asyncio.Future[Members] = self.loop.create_future()
+        self._waiting[request_id] = reply
+        self._progress[request_id] = on_progress
+        try:
+            self.send(encode_line(Request(request_id, method, params)), request_id, headers)
+            return await reply
+        except asyncio.CancelledError:
+            # The spec forbids cancelling `initialize`.
+            if reply.cancelled() and self.is_usable and method != "initialize":
+                self.cancel(request_id)
+            raise
+        finally:
+            del self._waiting[request_id], self._progress[request_id]
+
+    def receive(self, line: Line, answers: int | None = None) -> None:
+        """`answers` is the request that an error without an id is about, where that is known."""
+        try:
+            message = decode_message(line)
+        except RoostError as error:
+            self._receive_unusual(line, error)
+            return
+        if message.method is not None:
+            self._receive_call(message.method, message)
+        elif message.error is not None:
+            if not self.fail(answers or message.id, Refused(message.error)):
+                self.output.note(f"error for no waiting request: {message.error.message}")
+        elif message.id is None:
+            self.output.note_skipped(line)
+        elif message.result is None:
+            self.fail(message.id, TransportError("its reply has no result", Code.SERVER_ERROR))
+        elif (reply := self._waiting.get(message.id)) and not reply.done():
+            reply.set_result(message.result)
+
+    def is_waiting(self, request_id: RequestId | None) -> bool:
+        return request_id in self._waiting and not self._waiting[request_id].done()
+
+    def fail(self, request_id: RequestId | None, error: Exception) -> bool:
+        if is_waiting := self.is_waiting(request_id):
+            self._waiting[request_id].set_exception(error)
+        return is_waiting
+
+    def lose(self, reason: str) -> None:
+        """The connection is over: whatever was sent and not answered has an unknown outcome."""
+        self.is_usable = False
+        self.writable.set()
+        if not self.lost.done():
+            self.lost.set_result(reason)
+            for request_id in self._waiting:
+                self.fail(request_id, TransportError(reason, Code.OUTCOME_UNKNOWN))
+
+    def _receive_call(self, method: str, message: Message) -> None:
+        if message.id is not None:
+            unknown = RoostError(Code.METHOD_NOT_FOUND, "Method not found").to_wire()
+            answer = Response(message.id, {}) if method == "ping" else Failure(message.id, unknown)
+            if self.writable.is_set():  # Else a server that asks and never reads would fill memory.
+                self.send(encode_line(answer))
+        elif method == wire.PROGRESS:
+            progress = wire.read(message.params, Progress)
+            if progress and (on_progress := self._progress.get(progress.progress_token)):
+                on_progress(progress)
+        elif method == "notifications/message":
+            self.output.note(str(wire.dig(wire.read(message.params, dict), "data")))
+        elif method == wire.CANCELLED and self.version in wire.MODERN_VERSIONS:
+            ended = wire.dig(wire.read(message.params, dict), "requestId")
+            if isinstance(ended, int):  # How a server ends a subscription.
+                self.fail(ended, TransportError("it cancelled the request", Code.OUTCOME_UNKNOWN))
+        else:
+            self.on_notification(method)
+
+    def _receive_unusual(self, line: Line, error: RoostError) -> None:
+        if line.startswith(b"[") and (batch := wire.read(Raw(bytes(line)), list[Raw])):
+            for member in filter(wire.is_object, batch):  # Revision 2025-03-26 allows batches.
+                self.receive(bytes(member))
+        elif line.strip():
+            self.output.note_skipped(line)
+            # A logged copy of the request has the same id, but is no reply.
+            if b'"method"' not in line[:100]:
+                broken = TransportError(f"its reply is {error.message}", Code.SERVER_ERROR)
+                self.fail(salvage_id(line), broken)

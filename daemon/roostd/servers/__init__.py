@@ -1,0 +1,1 @@
+"""The pool of shared servers, and the life of each."""

@@ -1,0 +1,1 @@
+"""One client's view of the pool: names, rules, turns and calls."""

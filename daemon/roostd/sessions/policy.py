@@ -1,0 +1,80 @@
+"""Filters and permission rules: may this session see and call this tool?"""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from roostd.config.entries import Entry
+from roostd.sessions import naming
+
+Globs = tuple[str, ...]
+
+
+class Verdict(NamedTuple):
+    """Why a tool cannot simply be called. One that only needs approval is still listed."""
+
+    reason: str
+    needs_approval: bool = False
+
+
+def split_globs(values: Iterable[str]) -> Globs:
+    return tuple(filter(None, (glob.strip() for value in values for glob in value.split(","))))
+
+
+def first_match(globs: Globs, names: Collection[str]) -> str | None:
+    """Case is ignored, as flat names fold it."""
+    if not globs or not any(map(_compile(globs).match, names)):
+        return None
+    return next(glob for glob in globs if any(map(_compile((glob,)).match, names)))
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(globs: Globs) -> re.Pattern[str]:
+    # Each also stands for itself, for a name with brackets in it.
+    patterns = (f"{fnmatch.translate(glob)}|{re.escape(glob)}\\Z" for glob in globs)
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+class Policy(NamedTuple):
+    """All that decides about one server's tools in one session.
+
+    `allow` rules have no part in it: calls are allowed by default, and `ask` beats `allow`.
+    """
+
+    enabled_tools: tuple[Globs, ...] = ()
+    disabled_tools: Globs = ()
+    base: Globs | None = None
+    include: Globs = ()
+    exclude: Globs = ()
+    deny: Globs = ()
+    ask: Globs = ()
+
+    def for_entry(self, entry: Entry) -> "Policy":
+        return self._replace(
+            enabled_tools=tuple(filter(None, (entry.enabled_tools, entry.include_tools))),
+            disabled_tools=entry.disabled_tools + entry.exclude_tools,
+        )
+
+    def judge(self, server: str, tool: str, name: str) -> Verdict | None:
+        if self == _ALLOWS_ALL:
+            return None
+        for allowed in self.enabled_tools:
+            if not any(tool == glob or fnmatch.fnmatchcase(tool, glob) for glob in allowed):
+                return Verdict(f"it is not in the \"enabled_tools\" of server '{server}'")
+        names = naming.spellings(server, tool) | {name}
+        if first_match(self.disabled_tools, names | {tool}):
+            return Verdict(f"the entry of server '{server}' disables it")
+        if rule := first_match(self.deny, names):
+            return Verdict(f'it is denied by the rule "{rule}" in permissions.deny')
+        if glob := first_match(self.exclude, names):
+            return Verdict(f'this session excludes it with "{glob}" (--exclude-tools)')
+        if self.base is not None and not first_match(self.base + self.include, names):
+            return Verdict("this session's filter leaves it out (--tools)")
+        if rule := first_match(self.ask, names):
+            return Verdict(f'the rule "{rule}" in permissions.ask', needs_approval=True)
+        return None
+
+
+_ALLOWS_ALL = Policy()
