@@ -1,0 +1,55 @@
+"""`roost events`."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from datetime import datetime
+
+from roost.cli.output import BOLD, DIM, note, one_line, styled, write_result
+from roost.cli.shared import trust_if_asked
+from roost.client import Client
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from roost.exchange import Json
+
+_COMMON_FIELDS = ("type", "seq", "time", "session_id")
+
+
+def run(options: Namespace) -> int:
+    with Client(on_event=_print_json if options.json else _print_line) as client:
+        trust_if_asked(client, options)
+        subscribed = client.request(
+            "events.subscribe",
+            session_id=options.session,
+            types=options.types.split(",") if options.types else None,
+            since=options.since,
+        )
+        if subscribed["gap"]:
+            note(f"Some events after {options.since} are no longer kept.")
+        note(f"Following the events of daemon {client.info['pid']}. Ctrl-C stops.")
+        said_goodbye = False
+        while message := client.receive():
+            said_goodbye = message["params"]["type"] == "Goodbye"
+    if not said_goodbye:
+        note("roost: the daemon has gone, or this reader fell too far behind.")
+    return 0 if said_goodbye else 1
+
+
+def _print_json(event: Json) -> None:
+    write_result(json.dumps(event, ensure_ascii=False))
+
+
+def _print_line(event: Json) -> None:
+    time = datetime.fromisoformat(event["time"]).astimezone().strftime("%H:%M:%S.%f")[:-3]
+    if event["type"] == "ExtensionRefreshed":
+        details = [f"{s['name']}={s['state']}({len(s['tools'])})" for s in event["mcp_servers"]]
+    else:
+        details = [
+            f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+            for key, value in event.items()
+            if key not in _COMMON_FIELDS and value is not None
+        ]
+    origin = styled(f"{time} {event['seq']:>5} {event['session_id'] or '-':<4}", DIM)
+    print(origin, styled(event["type"], BOLD), one_line(" ".join(details)), flush=True)

@@ -1,0 +1,151 @@
+"""The command line's grammar. Only the parser of the command in use is built."""
+
+import argparse
+from collections.abc import Callable
+
+from roost_protocol import __version__
+
+Parser = argparse.ArgumentParser
+
+
+class Command:
+    """`handler` is "module:function" within `roost.cli`."""
+
+    def __init__(self, handler: str, summary: str, *parts: Callable[[Parser], object]) -> None:
+        self.handler = handler
+        self.summary = summary
+        self.parts = parts
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < (number := float(text)) <= 1e9:
+            return number
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a positive number")
+
+
+def _config(parser: Parser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="use the servers of this file alone")
+    parser.add_argument("--trust", action="store_true", help="first trust this project's servers")
+
+
+def _filters(parser: Parser) -> None:
+    parser.add_argument("--naming", choices=("qualified", "flat"), help="the style of tool names")
+    for flag, meaning in (
+        ("--tools", "offer only these tools (names or globs, comma-separated or repeated)"),
+        ("--include-tools", "add these to --tools"),
+        ("--exclude-tools", "never offer these"),
+    ):
+        parser.add_argument(flag, action="append", metavar="GLOBS", help=meaning)
+
+
+def _json(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _session(parser: Parser) -> None:
+    _json(parser)
+    _config(parser)
+    _filters(parser)
+
+
+def _server(parser: Parser) -> None:
+    parser.add_argument("server", metavar="SERVER")
+
+
+def _tools(parser: Parser) -> None:
+    parser.add_argument("glob", nargs="?", metavar="GLOB", help="a tool, a server or a pattern")
+    parser.add_argument("--search", metavar="TEXT", help="find tools by what they do, best first")
+    parser.add_argument("--limit", type=int, default=10, help="most results of --search")
+
+
+def _call(parser: Parser) -> None:
+    parser.add_argument("tool", metavar="TOOL")
+    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value")
+    parser.add_argument("--args", metavar="JSON", help="the arguments as an object; - for stdin")
+    parser.add_argument("--timeout", type=_positive, metavar="SECONDS", help="default: 600")
+
+
+def _events(parser: Parser) -> None:
+    parser.add_argument("--types", metavar="TYPES", help="only these, comma-separated")
+    parser.add_argument("--session", metavar="ID", help="only this session's")
+    parser.add_argument("--since", type=int, metavar="SEQ", help="first replay those after SEQ")
+
+
+def _follow(parser: Parser) -> None:
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
+
+
+def _add(parser: Parser) -> None:
+    parser.usage = "roost add [options] SERVER (-- COMMAND [ARG ...] | URL)"
+    parser.add_argument("words", nargs="*", default=[], help=argparse.SUPPRESS)
+    parser.add_argument("--url", help="a Streamable HTTP server")
+    parser.add_argument("-e", "--env", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'")
+    parser.add_argument("--cwd", metavar="FOLDER")
+    parser.add_argument("--share", choices=("project", "global", "session"))
+    parser.add_argument("--lifecycle", choices=("eager", "lazy", "keep-alive"))
+    parser.add_argument("--project", action="store_true", help="write to the project's .mcp.json")
+
+
+def _trust(parser: Parser) -> None:
+    parser.add_argument("--show", action="store_true", help="only show; trust nothing")
+    parser.add_argument("--revoke", action="store_true", help="stop trusting this project")
+
+
+def _gateway(parser: Parser) -> None:
+    parser.add_argument("--search", action="store_true", help="offer only a search and a call tool")
+
+
+def _action(*choices: str) -> Callable[[Parser], object]:
+    return lambda parser: parser.add_argument("action", choices=choices)
+
+
+COMMANDS = {
+    "status": Command("servers:status", "show the servers and their state", _session),
+    "tools": Command("tools:run", "list, show or search tools", _tools, _session),
+    "call": Command("call:run", "call a tool", _call, _session),
+    "mcp": Command("gateway:run", "serve all tools to an agent", _gateway, _config, _filters),
+    "events": Command("events:run", "follow the event stream", _events, _json, _config),
+    "logs": Command("servers:logs", "show a server's stderr", _server, _follow, _session),
+    "restart": Command("servers:restart", "restart a server", _server, _session),
+    "add": Command("config:add", "add a server to the config", _server, _add, _json, _config),
+    "remove": Command("config:remove", "remove a server from its file", _server, _json, _config),
+    "trust": Command("config:trust", "show and trust the project's servers", _trust, _json),
+    "doctor": Command("doctor:run", "check the install and the config", _json, _config),
+    "daemon": Command("daemon:run", "show or stop the daemon", _action("status", "stop"), _json),
+    "service": Command("service:run", "set up the systemd units", _action("install", "uninstall")),
+    "completion": Command(
+        "completion:run", "print a shell's completion script", _action("bash", "zsh", "fish")
+    ),
+}
+
+
+def command_parser(name: str) -> Parser:
+    command = COMMANDS[name]
+    description = f"{command.summary[0].upper()}{command.summary[1:]}."
+    parser = Parser(f"roost {name}", description=description, allow_abbrev=False)
+    for part in command.parts:
+        part(parser)
+    return parser
+
+
+def main_parser() -> Parser:
+    listing = "\n".join(f"  {name:<12}{command.summary}" for name, command in COMMANDS.items())
+    parser = Parser(
+        "roost",
+        usage="roost COMMAND [options]\n       roost [-p PROMPT] [options]",
+        description="Warm, shared MCP servers that never leak. With no command, opens the TUI."
+        f"\n\ncommands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"roost {__version__}")
+    parser.add_argument("-p", "--prompt", help="run one agent turn and print the answer")
+    parser.add_argument("--model", metavar="NAME", help="the agent's model")
+    parser.add_argument("--base-url", metavar="URL", help="its OpenAI-compatible endpoint")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="most model requests a turn")
+    _session(parser)
+    return parser

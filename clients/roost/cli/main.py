@@ -1,0 +1,50 @@
+"""Parses the command line, runs the command, and turns its outcome into an exit status."""
+
+import os
+import sys
+from argparse import Namespace
+from importlib import import_module
+
+from roost.cli import grammar
+from roost.cli.output import note
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.text import did_you_mean
+
+_USAGE_OR_CONFIG = (Code.CONFIG, Code.INVALID_PARAMS, Code.UNKNOWN_TOOL, Code.UNKNOWN_SERVER)
+
+
+def main() -> None:
+    handler, options = _parse(sys.argv[1:])
+    module, _, function = handler.partition(":")
+    try:
+        status = getattr(import_module(f"roost.cli.{module}"), function)(options)
+        sys.stdout.flush()
+    except RoostError as error:
+        note(f"roost: {error.message}")
+        status = 2 if error.code in _USAGE_OR_CONFIG else 1
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # As in `roost tools | head`.
+        os._exit(141)
+    sys.exit(status)
+
+
+def _parse(words: list[str]) -> tuple[str, Namespace]:
+    if words[:1] == ["__complete"]:
+        return "completion:complete", Namespace(words=words[1:])
+    if words and words[0] in grammar.COMMANDS:
+        name, *words = words
+        # What follows `--` is a server's command line, with options of its own.
+        split = words.index("--") if name == "add" and "--" in words else len(words)
+        options = grammar.command_parser(name).parse_intermixed_args(words[:split])
+        options.command_line = words[split + 1 :]
+        return grammar.COMMANDS[name].handler, options
+
+    parser = grammar.main_parser()
+    options, unknown = parser.parse_known_args(words)
+    if unknown and unknown[0] in grammar.COMMANDS:
+        parser.error(f"options follow the command: roost {unknown[0]} [options]")
+    if unknown:
+        hint = did_you_mean(unknown[0], grammar.COMMANDS) or " See `roost --help`."
+        parser.error(f"unknown command or option '{unknown[0]}'.{hint}")
+    return "interactive:run", options

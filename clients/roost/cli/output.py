@@ -1,0 +1,57 @@
+"""Prints. Text from servers and config files passes through here, and so stays text."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from roost_protocol.text import inert
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
+
+
+def write_result(text: str) -> None:
+    """Exact when piped, since a program may be reading it."""
+    if sys.stdout.isatty():
+        text = inert(text)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    if text and not text.endswith("\n"):
+        sys.stdout.buffer.write(b"\n")
+    sys.stdout.buffer.flush()
+
+
+def note(text: str) -> None:
+    erase = "\r\x1b[K" if sys.stderr.isatty() else ""  # A progress line may be there.
+    print(erase + inert(text), file=sys.stderr, flush=True)
+
+
+def styled(text: str, style: str = "") -> str:
+    has_colour = style and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return f"\x1b[{style}m{inert(text)}\x1b[0m" if has_colour else inert(text)
+
+
+def one_line(text: str) -> str:
+    return inert(" ".join(text.split()))
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
+
+
+def print_table(rows: Sequence[Sequence[str | tuple[str, str]]]) -> None:
+    """A cell is text, or text and a style. On a terminal the last column is cut to fit."""
+    cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    cells = [[(one_line(text), style) for text, style in row] for row in cells]
+    widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)][:-1]
+    columns = os.get_terminal_size().columns if sys.stdout.isatty() else 0
+    room = max(columns - sum(widths) - 2 * len(widths), 24) if columns else sys.maxsize
+    lines = []
+    for *leading, (last, last_style) in cells:
+        parts = [styled(t.ljust(w), s) for (t, s), w in zip(leading, widths, strict=True)]
+        lines.append("  ".join([*parts, styled(clipped(last, room), last_style)]).rstrip())
+    print("\n".join(lines))

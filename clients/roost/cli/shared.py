@@ -1,0 +1,76 @@
+"""What the commands have in common: session options, `--trust`, and showing a server."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+from roost.cli.output import note, one_line
+from roost.client import Client, Session
+from roost.exchange import session_params
+from roost_protocol.errors import Code, RoostError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from roost.exchange import Json, SessionOptions
+
+
+def session_options(options: Namespace) -> SessionOptions:
+    given = vars(options).get
+    return {
+        "config": given("config"),
+        "naming": given("naming"),
+        "tools": given("tools"),
+        "include_tools": given("include_tools") or [],
+        "exclude_tools": given("exclude_tools") or [],
+    }
+
+
+def open_session(client: Client, options: Namespace, **more: Unpack[SessionOptions]) -> Session:
+    """A one-shot session, which by default starts nothing and gets only notes."""
+    trust_if_asked(client, options)
+    defaults: SessionOptions = {"one_shot": True, "warm_up": "none", "events": ["Info"]}
+    return client.session(**(session_options(options) | defaults | more))
+
+
+def print_notes(event: Json) -> None:
+    if event["type"] == "Info":
+        note(event["message"])
+
+
+def this_project(client: Client) -> Json:
+    params = session_params({}, client.env)
+    return {"project": params["cwd"], "env": params["env"]}
+
+
+def trust_if_asked(client: Client, options: Namespace) -> None:
+    if options.trust:
+        shown = client.request("trust.show", **this_project(client))
+        if shown["servers"] and not shown["trusted"]:
+            note(describe_project(shown))
+            client.request("trust.grant", digest=shown["digest"], **this_project(client))
+            note(f"Trusted {shown['project']}.")
+
+
+def describe_project(shown: Json) -> str:
+    """Never shortened: the user decides by this what may run."""
+    lines = [f"The project {shown['project']} would run:"]
+    for server in shown["servers"]:
+        lines.append(f"  {one_line(server['name'])}  ({os.path.basename(server['source'])})")
+        details = [target_of(server), *([f"cwd: {server['cwd']}"] if server["cwd"] else [])]
+        details += (f"env: {name}={value}" for name, value in server["env"].items())
+        details += (f"header: {name}: {value}" for name, value in server["headers"].items())
+        details += (f"{key}: {value}" for key, value in server["grants"].items())
+        lines += ("    " + detail.replace("\n", "\\n") for detail in details)
+    return "\n".join(lines)
+
+
+def target_of(server: Json) -> str:
+    words = [server["url"] or server["command"] or "", *server["args"]]
+    return " ".join(f'"{word}"' if " " in word else word for word in words)
+
+
+def usage_error(message: str) -> RoostError:
+    return RoostError(Code.INVALID_PARAMS, message)

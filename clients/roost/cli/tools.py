@@ -1,0 +1,78 @@
+"""`roost tools`."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+
+from roost.cli.output import BOLD, DIM, note, print_table, styled, write_result
+from roost.cli.progress import Progress
+from roost.cli.shared import open_session, print_notes, usage_error
+from roost.client import Client
+from roost_protocol.schemas import Property, properties
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from roost.exchange import Json
+
+_EVENTS = ["Info", "InfoBlockStart", "InfoBlockAppend"]
+
+
+def run(options: Namespace) -> int:
+    if options.glob and options.search is not None:
+        raise usage_error("Give a GLOB or --search, not both. Quote a search of several words.")
+
+    def on_event(event: Json) -> None:
+        print_notes(event)
+        if event["type"] == "InfoBlockStart":
+            progress.label = event["header"]
+        elif event["type"] == "InfoBlockAppend" and event["loading"]:
+            note(event["detail"])
+
+    with Progress() as progress, Client(on_event=on_event) as client:
+        session = open_session(client, options, warm_up="wait", events=_EVENTS)
+        if options.search is None:
+            tools = session.request("tools.list", match=options.glob)["tools"]
+        else:
+            found = session.request("tools.search", query=options.search, limit=options.limit)
+            tools = found["tools"]
+        is_name = options.glob and not set(options.glob) & set("*?[,")
+        if is_name and not tools:
+            session.request("tools.describe", name=options.glob)  # Fails with the reason.
+
+    if options.json:
+        write_result(client.last_result_text())
+    elif is_name and len(tools) == 1:
+        _print_tool(tools[0])
+    elif tools:
+        print_table([((tool["name"], BOLD), _summary(tool)) for tool in tools])
+    elif options.glob or options.search is not None:
+        note("No tool matches.")
+    else:
+        note("No tools. `roost status` shows the servers; `roost add` adds one.")
+    return 0
+
+
+def _summary(tool: Json) -> str:
+    return (tool.get("description") or "").strip().partition("\n")[0]
+
+
+def _print_tool(tool: Json) -> None:
+    print(styled(tool["name"], BOLD), styled(f"({tool['tool']} on {tool['server']})", DIM))
+    if tool.get("description"):
+        print(f"\n{styled(tool['description'].strip())}")
+    parameters = properties(tool["inputSchema"])
+    print("\nParameters:" if parameters else "\nNo parameters.")
+    for parameter in parameters:
+        print(" ", styled(parameter.name, BOLD), styled(f"({_traits(parameter)})", DIM))
+        for line in parameter.description.strip().splitlines():
+            print("     ", styled(line))
+
+
+def _traits(parameter: Property) -> str:
+    traits = [parameter.type_name, *(["required"] if parameter.required else [])]
+    if parameter.choices:
+        traits.append("one of " + " | ".join(map(str, parameter.choices)))
+    if parameter.default is not None:
+        traits.append(f"default {json.dumps(parameter.default, ensure_ascii=False)}")
+    return ", ".join(traits)
