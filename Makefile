@@ -1,24 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_24 := $(CURDIR)/.tools/node/bin
 
-.PHONY: setup demo test lint format
+.PHONY: setup demo test lint format check-install conformance soak bench bench-scale search-quality
 
 setup: .venv/.ready node_modules/.ready
-
-.venv/.ready: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[agent,dev]'
-	@touch $@
-
-node_modules/.ready: package.json
-	npm install --silent --no-audit --no-fund --ignore-scripts
-	@touch $@
 
 demo: .venv/.ready
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash scripts/demo.sh
 
 test: setup
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 3 -q -rs
 
 lint: .venv/.ready
 	$(BIN)/ruff check
@@ -29,3 +21,48 @@ lint: .venv/.ready
 format: .venv/.ready
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format
+
+check-install: setup
+	PYTHON=$(PYTHON) bash scripts/check-install.sh
+
+conformance: setup .tools/node/.ready
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.conformance
+
+soak: setup
+	$(BIN)/python -m tests.soak
+
+bench: setup .tools/peers/.ready .tools/fastmcp/.ready
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.bench $(ARGS)
+
+bench-scale: setup
+	$(BIN)/python -m tests.bench --scale $(ARGS)
+
+search-quality: setup .tools/node/.ready
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.search_quality
+
+.venv/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[agent,dev]'
+	@touch $@
+
+node_modules/.ready: package.json
+	npm install --silent --no-audit --no-fund --ignore-scripts
+	@touch $@
+
+# The conformance suite and the peers need Node 24. An older one gets conda-forge's beside it.
+.tools/node/.ready:
+	@mkdir -p .tools
+	node -e 'process.exit(+(parseInt(process.versions.node) < 24))' \
+		|| micromamba create --yes --quiet --prefix $(CURDIR)/.tools/node --channel conda-forge nodejs=24 \
+		|| { echo "Install Node 24 or later, or micromamba to fetch it."; exit 1; }
+	@mkdir -p .tools/node && touch $@
+
+.tools/peers/.ready: .tools/node/.ready
+	PATH="$(NODE_24):$$PATH" npm install --silent --no-audit --no-fund --ignore-scripts \
+		--prefix .tools/peers mcporter@0.12.3 mcp-hub@4.2.1
+	@touch $@
+
+.tools/fastmcp/.ready:
+	$(PYTHON) -m venv .tools/fastmcp
+	.tools/fastmcp/bin/pip install --quiet fastmcp==4.2.12
+	@touch $@
