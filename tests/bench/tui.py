@@ -1,0 +1,2 @@
+def tui_ms(host, text):
+    return None
