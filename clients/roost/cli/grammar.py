@@ -8,6 +8,11 @@ from roost_protocol import __version__
 Parser = argparse.ArgumentParser
 
 
+class _Help(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=80)  # Finding the real width costs every command 2 ms.
+
+
 class Command:
     """`handler` is "module:function" within `roost.cli`."""
 
@@ -126,7 +131,9 @@ COMMANDS = {
 def command_parser(name: str) -> Parser:
     command = COMMANDS[name]
     description = f"{command.summary[0].upper()}{command.summary[1:]}."
-    parser = Parser(f"roost {name}", description=description, allow_abbrev=False)
+    parser = Parser(
+        f"roost {name}", description=description, formatter_class=_Help, allow_abbrev=False
+    )
     for part in command.parts:
         part(parser)
     return parser
@@ -139,7 +146,7 @@ def main_parser() -> Parser:
         usage="roost COMMAND [options]\n       roost [-p PROMPT] [options]",
         description="Warm, shared MCP servers that never leak. With no command, opens the TUI."
         f"\n\ncommands:\n{listing}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=_Help,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"roost {__version__}")

@@ -1,5 +1,6 @@
 """Parses the command line, runs the command, and turns its outcome into an exit status."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -26,6 +27,7 @@ def main() -> None:
         status = 130
     except BrokenPipeError:  # As in `roost tools | head`.
         os._exit(141)
+    gc.freeze()  # Spares the collection at exit.
     sys.exit(status)
 
 
