@@ -13,7 +13,7 @@ START_SECONDS = 30
 RESTART_COMMAND = "roost daemon stop"
 
 # All that a detached daemon inherits: where the user's folders are, and what Python needs.
-_INHERITED = ("HOME", "XDG_STATE_HOME", "PYTHONPATH", "LD_LIBRARY_PATH")
+_INHERITED = ("HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME", "PYTHONPATH", "LD_LIBRARY_PATH")
 
 
 class NotRunning(RoostError):
@@ -70,28 +70,37 @@ def _start_unit(path: str, env: Mapping[str, str]) -> socket.socket | None:
     import subprocess
 
     runtime = os.path.dirname(os.path.dirname(path))
-    try:
-        subprocess.run(
-            ["systemctl", "--user", "start", "roost.socket"],
-            env={**env, "XDG_RUNTIME_DIR": runtime},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=START_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return _try_connect(path)
+    # A unit whose socket file was removed still counts as started.
+    for action in ("start", "restart"):
+        try:
+            subprocess.run(
+                ["systemctl", "--user", action, "roost.socket"],
+                env={**env, "XDG_RUNTIME_DIR": runtime},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=START_SECONDS,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return None
+        if connection := _try_connect(path):
+            return connection
+    return None
 
 
 def _start_detached(path: str, env: Mapping[str, str]) -> socket.socket:
     deadline = time.monotonic() + START_SECONDS
+    pause = 0.02
     while time.monotonic() < deadline:
         status, complaint = _run_launcher(path, env)
         if connection := _try_connect(path):
             return connection
         if status not in (0, paths.EXIT_ALREADY_RUNNING):
             raise unavailable(f"The daemon did not start. {complaint}")
-        time.sleep(0.1)  # The lock's holder is about to listen, or still stopping its servers.
+        time.sleep(pause)  # The lock's holder is about to listen, or still stopping its servers.
+        pause = min(2 * pause, 0.5)
+        if connection := _try_connect(path):
+            return connection
     raise unavailable(
         f"A daemon holds {path}.lock but does not answer. End the pid that the file names."
     )

@@ -7,6 +7,7 @@ import time
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods import StartSession
+from roostd import memory
 from roostd.config.loader import Config
 from roostd.config.watcher import Watcher
 from roostd.events import EventBus, Listener
@@ -47,6 +48,7 @@ class Daemon:
     def end_session(self, session: Session, reason: str) -> None:
         if self.sessions.pop(session.id, None):
             session.end(reason)
+            memory.tidy_soon()
 
     def apply_edits(self) -> None:
         """Brings live sessions, and servers that linger without one, up to date with the files."""

@@ -40,7 +40,7 @@ def event_line(event: BaseEvent) -> bytes:
 class EventBus:
     def __init__(self) -> None:
         self.seq = 0
-        self._subscribers: dict[Listener, set[Interest]] = {}
+        self._subscribers: dict[Listener, dict[str | None, Kinds]] = {}  # By session, or None.
         self._recent: deque[BaseEvent] = deque(maxlen=limits.REPLAY_EVENTS)
         self._bulky: deque[tuple[int, int]] = deque()  # seq and size
         self._bulky_bytes = 0
@@ -55,11 +55,11 @@ class EventBus:
         if owner is None and not self._subscribers:
             return
         readers = [] if owner is None else [owner]
-        for listener, interests in self._subscribers.items():
-            for interest in interests:
-                if listener is not owner and interest.covers(event):
-                    readers.append(listener)
-                    break
+        kind = type(event)
+        for listener, wanted in self._subscribers.items():
+            is_wanted = kind in wanted.get(None, ()) or kind in wanted.get(event.session_id, ())
+            if is_wanted and listener is not owner:
+                readers.append(listener)
         if readers:
             line = event_line(event)
             for reader in readers:
@@ -75,7 +75,8 @@ class EventBus:
         return self.seq - len(self._recent) <= since <= self.seq
 
     def subscribe(self, listener: Listener, interest: Interest, since: int | None) -> None:
-        self._subscribers.setdefault(listener, set()).add(interest)
+        wanted = self._subscribers.setdefault(listener, {})
+        wanted[interest.session_id] = interest.kinds.union(wanted.get(interest.session_id, ()))
         for event in self._recent if since is not None else ():
             if event.seq > (since or 0) and interest.covers(event):
                 listener.send_event(event, event_line(event))

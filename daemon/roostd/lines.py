@@ -1,6 +1,7 @@
 """Reads lines from a client or a server without letting either hog the event loop."""
 
 import asyncio
+from collections import deque
 from typing import cast
 
 from roost_protocol.framing import Line, LineBuffer, Oversized
@@ -16,7 +17,7 @@ class LineReader(asyncio.Protocol):
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self._buffer = LineBuffer()
-        self._backlog: list[Line | Oversized] = []
+        self._backlog: deque[Line | Oversized] = deque()
         self._is_held = False
 
     def lines_received(self, lines: list[Line | Oversized]) -> None:
@@ -44,18 +45,19 @@ class LineReader(asyncio.Protocol):
 
     def flush(self) -> None:
         """At the end of input: handles what waits, and a last line that lacks its newline."""
-        lines, self._backlog = self._backlog + self._buffer.feed(b"\n"), []
+        lines = [*self._backlog, *self._buffer.feed(b"\n")]
+        self._backlog.clear()
         self.lines_received(lines)
 
-    def discard_backlog(self) -> None:
-        self._backlog = []
+    def discard_input(self) -> None:
+        self._backlog.clear()
+        self._buffer = LineBuffer()
 
     def _work_off_backlog(self) -> None:
         if self._is_held or not self._backlog:
             return
-        batch = self._backlog[:LINES_PER_TURN]
-        del self._backlog[:LINES_PER_TURN]
-        self.lines_received(batch)
+        count = min(len(self._backlog), LINES_PER_TURN)
+        self.lines_received([self._backlog.popleft() for _ in range(count)])
         if self._backlog:
             self.loop.call_soon(self._work_off_backlog)
         self._update_reading()

@@ -32,10 +32,17 @@ def prepare_folder(path: str) -> None:
 
 
 def listen(path: str) -> socket.socket:
-    """Only the lock's holder may call this: it replaces the socket that a dead daemon left."""
+    """Only the lock's holder may call this: it replaces the socket that a dead daemon left.
+
+    Raises BlockingIOError if something listens there without the lock, as systemd does.
+    """
     with contextlib.suppress(FileNotFoundError):
         if not stat.S_ISSOCK(os.lstat(path).st_mode):
             raise FileExistsError("a file that is not a socket is in the way")
+        with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(ConnectionRefusedError):
+            probe.setblocking(False)
+            probe.connect(path)
+            raise BlockingIOError
         os.unlink(path)
     listener = socket.socket(socket.AF_UNIX)
     os.fchmod(listener.fileno(), 0o600)  # Linux gives the file this mode from its first moment.

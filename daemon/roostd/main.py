@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 
 from roost_protocol import __version__, paths
@@ -21,6 +22,8 @@ def main() -> None:
     if not sys.platform.startswith("linux"):
         sys.exit("roostd: the daemon runs on Linux only.")
 
+    # The mask comes from whichever client started the daemon, and would pass on to every server.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     activated = listener.activated_socket()
     path = activated.getsockname() if activated else paths.socket_path()
     log_file = paths.log_file() if options.detach else None

@@ -11,10 +11,11 @@ import structlog
 import uvloop
 
 from roost_protocol import __version__
-from roostd import logs, systemd
+from roostd import logs
 from roostd.api.acceptor import Acceptor
 from roostd.daemon import Daemon
 from roostd.lock import Lock
+from roostd.systemd import Notifier
 
 log = structlog.get_logger()
 
@@ -43,6 +44,7 @@ async def _serve(
     loop.add_signal_handler(signal.SIGUSR1, daemon.reload_all)
 
     acceptor = Acceptor(listening, daemon)
+    systemd = Notifier()
     watchdog = asyncio.create_task(systemd.feed_watchdog())
     systemd.notify("READY=1")
     log.info("listening", socket=daemon.socket_path, version=__version__, pid=os.getpid())

@@ -14,14 +14,15 @@ _TRAILING_ID = rb",\s*%b(?:,\s*%b)?\}\s*$" % (_ID, _VERSION)
 Line = bytes | bytearray
 
 
-def salvage_id(message: Line) -> int | str | None:
+def salvage_id(message: Line, *, is_whole: bool = True) -> int | str | None:
     """The id of a message that cannot be decoded, so that its sender need not wait in vain.
 
-    Encoders put the id before or after the payload, so only the two ends are read.
+    Encoders put the id before or after the payload, so only the two ends are read. Where a
+    message was cut short, an id at its end is the payload's and says nothing.
     """
-    found = re.match(_LEADING_ID, message[:_EDGE_BYTES]) or re.search(
-        _TRAILING_ID, message[-_EDGE_BYTES:]
-    )
+    found = re.match(_LEADING_ID, message[:_EDGE_BYTES])
+    if found is None and is_whole:
+        found = re.search(_TRAILING_ID, message[-_EDGE_BYTES:])
     if found is None:
         return None
     text = found[1].decode()
@@ -62,10 +63,10 @@ class LineBuffer:
             self._extend(rest, lines)
         return lines
 
-    def _extend(self, piece: bytes, lines: list[Line | Oversized]) -> None:
+    def _extend(self, piece: bytes, lines: list[Line | Oversized], is_last: bool = False) -> None:
         self._partial += piece
         if self._dropping is None and len(self._partial) > self._limit:
-            self._dropping = Oversized(salvage_id(self._partial))
+            self._dropping = Oversized(salvage_id(self._partial, is_whole=is_last))
             lines.append(self._dropping)
         if self._dropping is not None:
             self._partial = self._partial[-_EDGE_BYTES:]
@@ -74,7 +75,7 @@ class LineBuffer:
         if not self._partial and len(piece) <= self._limit:
             lines.append(piece)
             return
-        self._extend(piece, lines)
+        self._extend(piece, lines, is_last=True)
         if self._dropping is None:
             lines.append(self._partial)
         elif self._dropping.id is None and (late_id := salvage_id(self._partial)) is not None:

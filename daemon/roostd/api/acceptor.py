@@ -1,14 +1,18 @@
 """Accepts connections from the daemon's own user."""
 
 import asyncio
+import contextlib
 import functools
 import os
+import resource
 import socket
 import struct
 
 import structlog
 
-from roostd.api.connection import Connection
+from roost_protocol import limits
+from roost_protocol.errors import Code, RoostError
+from roostd.api.connection import Connection, failure_line
 from roostd.api.handlers import dispatch
 from roostd.api.hangups import Hangups
 from roostd.daemon import Daemon
@@ -26,6 +30,8 @@ class Acceptor:
         self._daemon = daemon
         self._hangups = Hangups()
         self._connections: set[Connection] = set()
+        # Clients must leave descriptors over, or no server could be started, nor even stopped.
+        self._most_clients = min(limits.CLIENTS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         listening.setblocking(False)
         self._accepting = asyncio.create_task(self._accept())
 
@@ -60,6 +66,11 @@ class Acceptor:
         if uid != os.getuid():
             log.warning("refused a client of another user", uid=uid)
             client.close()
+            return
+        if len(self._connections) >= self._most_clients:
+            full = f"The daemon has reached its limit of {self._most_clients} clients. Close some."
+            with client, contextlib.suppress(OSError):
+                client.send(failure_line(None, RoostError(Code.LIMIT, full)))
             return
         create = functools.partial(Connection, self._daemon, dispatch, self._hangups, pid)
         _, connection = await self._loop.connect_accepted_socket(create, client)

@@ -17,6 +17,7 @@ from roost_protocol.codec import (
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import BaseEvent, Goodbye
 from roost_protocol.framing import Line, Oversized, salvage_id
+from roostd import memory
 from roostd.api.hangups import Hangups
 from roostd.daemon import Daemon
 from roostd.lines import LineReader
@@ -37,6 +38,10 @@ _TOO_MANY = RoostError(
     Code.LIMIT,
     f"This connection has reached its limit of {limits.REQUESTS_IN_FLIGHT} requests or "
     f"{limits.REQUEST_BYTES_IN_FLIGHT // limits.MIB} MiB in flight. Wait for some replies.",
+)
+_ID_TOO_LONG = RoostError(
+    Code.LIMIT,
+    f"The request's id is longer than the limit of {limits.REQUEST_ID_CHARS} characters.",
 )
 
 
@@ -98,7 +103,7 @@ class Connection(LineReader):
             self._drop("replies")
 
     def send_failure(self, request_id: RequestId | None, error: RoostError) -> None:
-        self.send(encode_line(Failure(request_id, error.to_wire())))
+        self.send(failure_line(request_id, error))
 
     def send_event(self, event: BaseEvent, line: bytes) -> None:
         if self._is_behind:
@@ -140,8 +145,8 @@ class Connection(LineReader):
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.discard_backlog()
-        self._hangups.forget(self._descriptor, self.transport.abort)
+        self.discard_input()
+        self._hangups.forget(self._descriptor)
         self.daemon.bus.unsubscribe(self)
         for task in self._pending.values():
             self._cancel_soon(task)
@@ -149,6 +154,7 @@ class Connection(LineReader):
         for session in list(self.sessions.values()):
             self.end_session(session, "its client disconnected")
         self.closed.set_result(None)
+        memory.tidy_soon()
 
     def _admit(self, message: Message, size: int) -> None:
         key = object() if message.id is None else message.id
@@ -156,6 +162,8 @@ class Connection(LineReader):
             if message.result is None and message.error is None:
                 problem = 'The request has no "method". `rpc.discover` lists the methods.'
                 self.send_failure(message.id, RoostError(Code.INVALID_REQUEST, problem))
+        elif type(key) is str and len(key) > limits.REQUEST_ID_CHARS:  # Events keep a call's id.
+            self.send_failure(key, _ID_TOO_LONG)
         elif key in self._pending:
             problem = f"A request with id {key!r} is still in flight. Give each its own id."
             self.send_failure(message.id, RoostError(Code.INVALID_REQUEST, problem))
@@ -171,25 +179,26 @@ class Connection(LineReader):
 
     async def _serve(self, message: Message, key: object, size: int) -> None:
         task = self._pending.get(key)
-        answer: Response | Failure
         try:
             if task is None:
                 return
             if self.daemon.watcher.is_settling:
                 await self.daemon.watcher.settled.wait()
-            answer = Response(message.id, await self.dispatch(self, message))
+                if self._pending.get(key) is not task:  # Its cancellation is still on the way.
+                    return
+            answer = encode_line(Response(message.id, await self.dispatch(self, message)))
         except RoostError as error:
-            answer = Failure(message.id, error.to_wire())
+            answer = failure_line(message.id, error)
         except asyncio.CancelledError:
-            answer = Failure(message.id, _CANCELLED.to_wire())
+            answer = failure_line(message.id, _CANCELLED)
         except Exception as error:
-            answer = Failure(message.id, _unexpected(message, error).to_wire())
+            answer = failure_line(message.id, _unexpected(message, error))
         finally:
             self._bytes_in_flight -= size
         if self._pending.get(key) is task:
             del self._pending[key]
             if message.id is not None:
-                self.send(encode_line(answer))
+                self.send(answer)
         if self._has_input_ended:
             self._close_if_done()
 
@@ -205,6 +214,13 @@ class Connection(LineReader):
         if not self.transport.is_closing():
             log.warning("dropped a client that does not read", pid=self.pid, unread=what)
             self.transport.abort()
+
+
+def failure_line(request_id: RequestId | None, error: RoostError) -> bytes:
+    memory.tidy_soon()  # The traceback holds the request.
+    # A file's name in the message need not be Unicode.
+    message = error.message.encode(errors="replace").decode()
+    return encode_line(Failure(request_id, error.to_wire() | {"message": message}))
 
 
 def _unexpected(message: Message, error: Exception) -> RoostError:

@@ -1,6 +1,7 @@
 """Tells a client that has gone from one that has only finished sending, as `socat` does."""
 
 import asyncio
+import contextlib
 import select
 from collections.abc import Callable
 
@@ -14,15 +15,16 @@ class Hangups:
         asyncio.get_running_loop().add_reader(self._epoll.fileno(), self._report)
 
     def watch(self, descriptor: int, callback: Callable[[], None]) -> None:
-        """The kernel ends the watch when the descriptor is closed."""
         self._callbacks[descriptor] = callback
         self._epoll.register(descriptor, select.EPOLLHUP | select.EPOLLONESHOT)
 
-    def forget(self, descriptor: int, callback: Callable[[], None]) -> None:
-        if self._callbacks.get(descriptor) == callback:
-            del self._callbacks[descriptor]
+    def forget(self, descriptor: int) -> None:
+        """Closing is not enough: a child that is being spawned holds a copy for a moment."""
+        if self._callbacks.pop(descriptor, None):
+            with contextlib.suppress(OSError):
+                self._epoll.unregister(descriptor)
 
     def _report(self) -> None:
         for descriptor, _ in self._epoll.poll(0):
-            if callback := self._callbacks.pop(descriptor, None):
+            if callback := self._callbacks.get(descriptor):
                 callback()

@@ -13,6 +13,7 @@ import structlog
 from roost_protocol import limits
 from roost_protocol.errors import Code
 from roost_protocol.framing import Line, Oversized
+from roostd import memory
 from roostd.config.launch import Launch
 from roostd.lines import LineReader
 from roostd.mcp.transport import TOO_LARGE, Transport, TransportError
@@ -56,20 +57,20 @@ class StdioTransport(Transport):
         if self._opening:
             await asyncio.gather(self._opening, return_exceptions=True)
         if self.child:
-            self._stdin.close()
-            await asyncio.wait([self.child.exited], timeout=0.1)  # Most are gone by then.
-            if not await end_trees(range(self.child.tag, self.child.tag + 1)):
+            if not await end_trees(range(self.child.tag, self.child.tag + 1), self._stdin.close):
                 log.error("a process survived SIGKILL", server=self.launch.definition.name)
             await asyncio.wait([self._stderr.ended], timeout=_LAST_WORDS_SECONDS)
             self._stdin.abort()
         for pipe in self._pipes:
             pipe.close()
+        self._stdout.discard_input()
 
     def send(
         self, line: bytes, request_id: int | None = None, headers: Mapping[str, str] | None = None
     ) -> None:
         if len(line) > _DEFAULT_PIPE_BYTES:
             self.widen_pipes()
+            memory.tidy_soon()
         if not self._stdin.is_closing():
             self._stdin.write(line)
 
@@ -110,7 +111,10 @@ class StdioTransport(Transport):
         """A real pipe: uvloop's subprocesses get sockets, on which `>/dev/stderr` fails."""
         ours, theirs = os.pipe() if mode == "rb" else reversed(os.pipe())
         childs_ends.callback(os.close, theirs)
-        pipe, _ = await connect(lambda: protocol, open(ours, mode, buffering=0))  # noqa: SIM115
+        # libuv closes the descriptor, and uvloop then closes the file. Were the file to own it,
+        # that second close could hit whatever another thread has just opened under its number.
+        file = open(ours, mode, buffering=0, closefd=False)  # noqa: SIM115
+        pipe, _ = await connect(lambda: protocol, file)
         self._pipes.append(pipe)
         return theirs
 
@@ -159,6 +163,7 @@ class _Stdout(LineReader):
                 continue
             if len(line) > _DEFAULT_PIPE_BYTES:
                 self._owner.widen_pipes()
+                memory.tidy_soon()
             self._owner.receive(line)
 
     def connection_lost(self, exc: Exception | None) -> None:

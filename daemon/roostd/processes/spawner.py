@@ -21,6 +21,7 @@ from roostd.processes.trees import RLIMIT_LOCKS, TAGS_PER_DAEMON
 log = structlog.get_logger()
 
 _PR_SET_CHILD_SUBREAPER = 36
+_WARDEN_RETRY_SECONDS = 0.5
 
 
 class Child(NamedTuple):
@@ -33,7 +34,7 @@ class Spawner:
     def __init__(self, lock: Lock) -> None:
         self._loop = asyncio.get_running_loop()
         self._lock = lock
-        first_tag = (int.from_bytes(os.urandom(3)) + 1) * TAGS_PER_DAEMON
+        first_tag = (int.from_bytes(os.urandom(4)) // 4 + 1) * TAGS_PER_DAEMON  # Below 2**63.
         self.tags = range(first_tag, first_tag + TAGS_PER_DAEMON)
         self._unused_tags = itertools.count(first_tag)
         self._children: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int]]] = {}
@@ -66,19 +67,13 @@ class Spawner:
     async def close(self) -> None:
         """After every server has stopped: ends whatever is left, then the warden."""
         await self._sweeping
-        if self._guarding is None:
-            self._lock.record(None)
-            return
-        await warden.sweep(self.tags.start)
-        self._guarding.cancel()
-        # The warden itself, and any orphan that shed its tag and then lost its parent.
-        for process in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
-                while psutil.Process().children():
-                    await asyncio.sleep(0.005)
+        if self._guarding:
+            await warden.sweep(self.tags.start)
+            self._guarding.cancel()
+            with contextlib.suppress(OSError):  # A timeout is one too.
+                async with asyncio.timeout(2):
+                    await _kill_descendants()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The handler needs the loop, which ends.
         self._lock.record(None)
 
     async def _sweep(self, first_tag: int | None) -> None:
@@ -106,7 +101,10 @@ class Spawner:
     async def _replace_warden(self, current: Child) -> None:
         await asyncio.wait([current.exited])
         log.warning("the warden was killed; starting another")
-        await self._post_warden()
+        while True:
+            with contextlib.suppress(OSError):  # Out of descriptors or memory; that passes.
+                return await self._post_warden()
+            await asyncio.sleep(_WARDEN_RETRY_SECONDS)
 
     async def _start(self, tag: int | None, argv: Sequence[str], **options: Any) -> Child:
         self._may_reap = False  # Or a child could be reaped before it is on the books.
@@ -128,6 +126,15 @@ class Spawner:
                     process, exited = child
                     process.returncode = os.waitstatus_to_exitcode(reaped[1])
                     exited.set_result(process.returncode)
+
+
+async def _kill_descendants() -> None:
+    """The warden, and any orphan that shed its tag and then lost its parent."""
+    while descendants := psutil.Process().children(recursive=True):
+        for process in descendants:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        await asyncio.sleep(0.005)
 
 
 def _popen(tag: int | None, argv: Sequence[str], options: Any) -> subprocess.Popen[bytes]:

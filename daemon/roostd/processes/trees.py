@@ -13,6 +13,7 @@ import resource
 import signal
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import psutil
 
@@ -23,6 +24,8 @@ TAGS_PER_DAEMON = 1 << 32
 
 # What is sent, and how long the tree then has. First nothing: its stdin has just closed.
 _STEPS = ((None, 2.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 5.0))
+
+_MOST_LISTINGS = 8
 
 
 def tag_of(pid: int) -> int | None:
@@ -35,8 +38,7 @@ def tag_of(pid: int) -> int | None:
 def find_trees(tags: range) -> dict[int, set[psutil.Process]]:
     """The live processes of each tag, with any child of theirs that has shed it."""
     trees: defaultdict[int, set[psutil.Process]] = defaultdict(set)
-    # The daemon itself carries a tag for the moment in which it spawns.
-    for pid in set(psutil.pids()) - {os.getpid()}:
+    for pid in _other_pids():
         tag = tag_of(pid)
         if tag is not None and tag in tags:
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -47,9 +49,13 @@ def find_trees(tags: range) -> dict[int, set[psutil.Process]]:
     return trees
 
 
-async def end_trees(tags: range) -> bool:
-    """Waits, then terminates, then kills. False if something outlasted even that."""
+async def end_trees(tags: range, ask_to_exit: Callable[[], None] = lambda: None) -> bool:
+    """Asks and waits, then terminates, then kills. False if something outlasted even that."""
     members: set[psutil.Process] = set()
+    # Before anything exits: a process that has shed its tag is known only by its parent.
+    with contextlib.suppress(OSError):
+        members = members.union(*find_trees(tags).values())
+    ask_to_exit()
     for signal_number, seconds in _STEPS:
         deadline = time.monotonic() + seconds
         signalled: set[psutil.Process] = set()
@@ -73,7 +79,20 @@ async def end_trees(tags: range) -> bool:
 
 
 def memory_by_tag(tags: range) -> dict[int, int]:
-    return {tag: sum(map(_resident_bytes, tree)) for tag, tree in find_trees(tags).items()}
+    try:
+        return {tag: sum(map(_resident_bytes, tree)) for tag, tree in find_trees(tags).items()}
+    except OSError:  # Out of descriptors, which is when a user most needs the rest of the status.
+        return {}
+
+
+def _other_pids() -> Iterator[int]:
+    """Lists again until nothing is new: a listed process may fork and exit before it is asked."""
+    seen = {os.getpid()}  # The daemon itself carries a tag for the moment in which it spawns.
+    for _ in range(_MOST_LISTINGS):
+        if not (new := set(psutil.pids()) - seen):
+            return
+        seen |= new
+        yield from new
 
 
 def _strays(pid: int, tag: int) -> list[psutil.Process]:
@@ -93,7 +112,7 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and (
             process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
         )
-    except psutil.NoSuchProcess:
+    except psutil.Error:
         return False
 
 

@@ -7,6 +7,7 @@ import os
 import msgspec
 from msgspec import Raw, Struct
 
+from roost_protocol import limits
 from roostd.config.launch import Launch
 from roostd.mcp import wire
 from roostd.mcp.catalog import Catalog
@@ -19,7 +20,7 @@ class _Cached(Struct):
 
 
 def load(launch: Launch) -> Catalog | None:
-    with contextlib.suppress(OSError), open(_path(launch), "rb") as file:
+    with contextlib.suppress(OSError, ValueError), open(_path(launch), "rb") as file:
         if cached := wire.read(Raw(file.read()), _Cached):
             return Catalog(cached.tools, mirrors_headers=cached.mirrors_headers)
     return None
@@ -31,8 +32,16 @@ def store(launch: Launch, catalog: Catalog) -> None:
     with contextlib.suppress(OSError):
         if launch.secrets.scrub(text := data.decode()) == text:
             write_atomically(_path(launch), data)
+            _drop_oldest(os.path.dirname(_path(launch)))
         else:
             os.unlink(_path(launch))
+
+
+def _drop_oldest(folder: str) -> None:
+    """Each project, and each new token, makes a file that nothing else would remove."""
+    paths = [os.path.join(folder, name) for name in os.listdir(folder)]
+    for path in sorted(paths, key=os.path.getmtime)[: -limits.CACHED_CATALOGS]:
+        os.unlink(path)
 
 
 def _path(launch: Launch) -> str:

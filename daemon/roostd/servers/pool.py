@@ -64,7 +64,7 @@ class Slot:
         self._pool = pool
         self._is_outdated = False
         self._unused_since = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Handle | None = None
 
     def adopt(self, lease: Lease) -> None:
         """The latest user's settings govern; those that define the server are equal anyway."""
@@ -76,13 +76,17 @@ class Slot:
     def announce(self) -> None:
         for lease in list(self.leases):
             lease.on_change()
-        self.review()
+        # Not at once: the server is in the middle of a change, and a review may stop it.
+        self._clear_plans()
+        self._timer = self._pool.loop.call_soon(self.review)
 
     def release(self, lease: Lease, is_outdated: bool) -> None:
         self.leases.discard(lease)
         if lease.is_used:
             self.users -= 1
-            self._unused_since = time.monotonic()
+            if not self.users:
+                self._unused_since = time.monotonic()
+                self.config, self.server.launch = lease.config, lease.launch
         self._is_outdated = is_outdated or (self._is_outdated and not lease.is_used)
         self.review()
 
@@ -93,9 +97,7 @@ class Slot:
     def review(self) -> None:
         """Acts on the server's situation now, or sets the timer for when to."""
         server = self.server
-        if self._timer:
-            self._timer.cancel()
-        self._timer = server.on_last_call = None
+        self._clear_plans()
         if server.is_retired:
             return
         entry = server.launch.definition.entry
@@ -104,7 +106,8 @@ class Slot:
             linger = self.config.settings.linger_seconds
 
         if server.state == "idle":
-            if not self.leases:
+            # While its process exits the slot stays, so that a new run waits for that.
+            if not self.leases and not server.is_stopping:
                 self._pool.discard(self)
         elif not self.users and (self._is_outdated or not self.lingers):
             self._stop_at(0)
@@ -116,6 +119,11 @@ class Slot:
             self._stop_at(server.last_call + max(linger, 0.1))
         elif not self.users and (entry.lifecycle != "keep-alive" or not server.is_running):
             self._stop_at(self._unused_since + linger)
+
+    def _clear_plans(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self.server.on_last_call = None
 
     def _stop_at(self, moment: float) -> None:
         if (seconds := moment - time.monotonic()) > 0:
@@ -131,7 +139,6 @@ class Pool:
         self.loop = asyncio.get_running_loop()
         self.spawner = spawner
         self.slots: dict[Hashable, Slot] = {}
-        self._leaving: set[asyncio.Task[None]] = set()
         self._is_closed = False
 
     def lease(
@@ -154,10 +161,6 @@ class Pool:
     def discard(self, slot: Slot) -> None:
         slot.server.is_retired = True
         del self.slots[slot.key]
-        if slot.server.is_stopping:
-            leaving = asyncio.create_task(slot.server.wait_gone())
-            self._leaving.add(leaving)
-            leaving.add_done_callback(self._leaving.discard)
 
     def retire_outdated(self) -> None:
         """Stops the lingering servers that their last user's config would no longer start."""
@@ -181,4 +184,4 @@ class Pool:
         for server in servers:
             server.is_retired = True
             server.stop()
-        await asyncio.gather(*(server.wait_gone() for server in servers), *self._leaving)
+        await asyncio.gather(*(server.wait_gone() for server in servers))

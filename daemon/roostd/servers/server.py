@@ -18,6 +18,7 @@ from msgspec import Raw
 from roost_protocol.codec import Members
 from roost_protocol.errors import RoostError
 from roost_protocol.records import ServerState
+from roostd import memory
 from roostd.config.launch import Launch
 from roostd.mcp.catalog import Catalog, Tool
 from roostd.mcp.client import McpClient
@@ -82,12 +83,14 @@ class Server:
         if self._run is None and not self.is_retired and pause <= _LONGEST_BACKOFF_WAIT:
             self._run = asyncio.create_task(self._live(pause, set(self._unfinished_runs)))
             self._unfinished_runs.add(self._run)
-            self._run.add_done_callback(self._unfinished_runs.discard)
+            self._run.add_done_callback(self._forget_run)
             self._change("connecting")
 
     def stop(self) -> None:
+        """Never from within a run, which would then be cancelled in its clean-up."""
         if self._run:
             self._run.cancel()
+        self._note_uptime()
         self._leave_run("idle")
 
     async def restart(self) -> None:
@@ -149,7 +152,7 @@ class Server:
             client = McpClient(transport)
             await self._step(client.connect(), "initialize")
             self._set_catalog(await self._step(client.list_tools(self.catalog), "list its tools"))
-            self._fail(await self._serve(client), uptime=time.monotonic() - self.connected_at)
+            self._fail(await self._serve(client))
         except Refused as refusal:
             self._fail(f"it refused to start: {refusal}")
         except TransportError as error:
@@ -160,6 +163,12 @@ class Server:
         finally:
             if transport:
                 await transport.close()
+
+    def _forget_run(self, run: asyncio.Task[None]) -> None:
+        self._unfinished_runs.discard(run)
+        memory.tidy_soon()
+        if self.state == "idle":
+            self._on_change()
 
     async def _new_transport(self) -> Transport:
         if not self.launch.url:
@@ -178,10 +187,12 @@ class Server:
         """Past its deadline the server is reported as failed, but may still join for a while."""
         seconds = self._startup_seconds
         late = f"it timed out: it did not {what} within {seconds:g} s"
+        run = self._run
 
         def report_late() -> None:
             remedy = 'It may still join; if it is just slow, raise "startup_timeout_seconds"'
-            self._change("failed", f"{late}. {remedy}{self.output.last_words()}")
+            if self._run is run:  # Else it was stopped in this very loop turn.
+                self._change("failed", f"{late}. {remedy}{self.output.last_words()}")
 
         timer = asyncio.get_running_loop().call_later(seconds, report_late)
         try:
@@ -216,10 +227,15 @@ class Server:
                 cache.store(self.launch, catalog)
             self._on_change()
 
-    def _fail(self, reason: str, *, uptime: float = 0, wants_retry: bool = False) -> None:
+    def _fail(self, reason: str, *, wants_retry: bool = False) -> None:
         if self._run is asyncio.current_task():
-            self.backoff.note_failure(uptime)
+            self._note_uptime()
+            self.backoff.note_failure()
             self._leave_run("failed", reason, wants_retry)
+
+    def _note_uptime(self) -> None:
+        if self.client:
+            self.backoff.note_uptime(time.monotonic() - self.connected_at)
 
     def _leave_run(
         self, state: ServerState, reason: str | None = None, wants_retry: bool = False

@@ -64,7 +64,7 @@ class Session:
         self._tools: Toolset | None = None
         self._turn_ids = itertools.count(1)
 
-        self.emit(SessionStart(request.cwd))
+        self.emit(SessionStart(request.cwd), len(request.cwd))
         self.emit(ExtensionRefreshed([]))
         self._bind(config)
         self.announcer.begin(warms_up=request.warm_up != "none")
@@ -87,6 +87,8 @@ class Session:
         return self.config.notes + [note for view in self.tools.views for note in view.notes]
 
     def member(self, name: str) -> Member:
+        if self.has_ended:
+            raise RoostError(Code.CANCELLED, "The request was cancelled: its session has ended.")
         if name not in self.members:
             hint = did_you_mean(name, self.members) or " `roost status` lists the servers."
             raise RoostError(Code.UNKNOWN_SERVER, f"Unknown server '{name}'.{hint}")
