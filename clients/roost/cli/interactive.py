@@ -1,0 +1,60 @@
+"""Plain `roost`, which opens the TUI, and `roost -p`, which runs one agent turn."""
+
+import asyncio
+import os
+import select
+import sys
+from argparse import Namespace
+
+from roost.cli.output import note
+from roost.cli.shared import session_options, trust_if_asked, usage_error
+from roost.client import Client
+from roost_protocol.records import AgentSettings
+
+
+def run(options: Namespace) -> int:
+    flags = AgentSettings(options.model, options.base_url, options.max_steps)
+    return _open_tui(options, flags) if options.prompt is None else _run_turn(options, flags)
+
+
+def _open_tui(options: Namespace, flags: AgentSettings) -> int:
+    if options.json:
+        raise usage_error("--json goes with -p PROMPT or a command. See `roost --help`.")
+    # Textual draws on stderr.
+    if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
+        raise usage_error(
+            "The TUI needs a terminal. Without one, use `roost -p PROMPT`, or a command such as "
+            "`roost status`. See `roost --help`."
+        )
+    _trust(options)
+    from roost.tui.app import RoostApp
+
+    app = RoostApp(session_options(options), flags)
+    app.run()
+    return app.return_code or 0
+
+
+def _run_turn(options: Namespace, flags: AgentSettings) -> int:
+    from roost.agent import headless
+
+    parts = (os.fsencode(options.prompt), _piped_input())
+    prompt = b"\n\n".join(part for part in parts if part.strip()).decode(errors="replace")
+    if not prompt:
+        raise usage_error("The prompt is empty. Give one after -p, or pipe one in.")
+    _trust(options)
+    asyncio.run(headless.run(prompt, session_options(options), flags, as_json=options.json))
+    return 0
+
+
+def _piped_input() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        return b""
+    if not select.select([sys.stdin], [], [], 2)[0]:
+        note("Waiting for stdin, which is added to the prompt. To skip it: </dev/null")
+    return sys.stdin.buffer.read()
+
+
+def _trust(options: Namespace) -> None:
+    if options.trust:
+        with Client() as client:
+            trust_if_asked(client, options)

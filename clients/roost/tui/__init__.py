@@ -1,0 +1,1 @@
+"""The terminal UI, on Textual. `app.py` is the place to start."""

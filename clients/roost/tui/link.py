@@ -1,0 +1,94 @@
+"""Keeps a session with the daemon, and gets a new one when the daemon is replaced."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from roost.async_client import AsyncClient, AsyncSession
+from roost.dial import NotRunning
+from roost.exchange import connection_lost
+from roost_protocol.errors import RoostError
+from roost_protocol.events import EVENT_TYPES, Event, Goodbye, Info
+
+if TYPE_CHECKING:
+    from roost.exchange import Json, SessionOptions
+
+_RETRY_SECONDS = 0.5
+
+
+class Link:
+    """`on_change` is told whenever `session` comes or goes."""
+
+    def __init__(
+        self,
+        options: SessionOptions,
+        env: Mapping[str, str],
+        on_event: Callable[[Event], None],
+        on_change: Callable[[], None],
+    ) -> None:
+        wishes: SessionOptions = {"approvals": True, "events": list(EVENT_TYPES)}
+        self.options = options | wishes
+        self.env = env
+        self.session: AsyncSession | None = None
+        self._on_event = on_event
+        self._on_change = on_change
+        self._may_start_daemon = True
+        self._failure: RoostError | None = None
+        self._attempted = asyncio.Event()
+
+    async def attached(self) -> AsyncSession:
+        """The session, for something that the user asked for: worth starting a daemon."""
+        if self.session is None:
+            self._may_start_daemon = True
+            self._attempted.clear()
+            await self._attempted.wait()
+        if self.session is None:
+            raise self._failure or connection_lost()
+        return self.session
+
+    async def request(self, method: str, /, **params: object) -> Json:
+        return await (await self.attached()).request(method, **params)
+
+    async def run(self) -> None:
+        while True:
+            starts, self._may_start_daemon = self._may_start_daemon, False
+            try:
+                async with AsyncClient(env=self.env, start=starts) as client:
+                    await self._stay_attached(client)
+            except NotRunning:
+                pass
+            except RoostError as error:
+                self._report(error)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _stay_attached(self, client: AsyncClient) -> None:
+        self.session = await client.session(**self.options)
+        self._failure = None
+        self._may_start_daemon = False
+        self._attempted.set()
+        self._on_change()
+        goodbye = None
+        async for event in client.events():
+            if isinstance(event, Goodbye):
+                goodbye = event
+            self._on_event(event)
+        self.session = None
+        # Starting a daemon that was stopped on purpose would undo `roost daemon stop`.
+        self._may_start_daemon = goodbye is None
+        self._on_change()
+        self._on_event(Info(_parting_words(goodbye)))
+
+    def _report(self, error: RoostError) -> None:
+        """A broken config file fails every attempt until it is mended. Say so once."""
+        if not self._failure or self._failure.message != error.message:
+            self._on_event(Info(error.message))
+        self._failure = error
+        self._attempted.set()
+
+
+def _parting_words(goodbye: Goodbye | None) -> str:
+    if goodbye is None:
+        return "Lost the daemon. Reattaching."
+    return "The daemon stopped. Roost reattaches when it is back; your next command starts it."

@@ -1,0 +1,50 @@
+"""The input line: completes commands, recalls earlier lines, and takes a paste of many lines."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.suggester import SuggestFromList
+from textual.widgets import Input
+
+from roost_protocol.text import inert
+
+_LINE_BREAK = "↵"
+
+
+class Prompt(Input):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "recall(-1)"),
+        Binding("down", "recall(1)"),
+        Binding("tab", "cursor_right"),  # At the end of the line, this accepts the suggestion.
+    ]
+
+    def __init__(self, commands: Iterable[str]) -> None:
+        super().__init__(
+            placeholder="Type a prompt, /mcp or /help",
+            suggester=SuggestFromList(commands),
+            select_on_focus=False,
+        )
+        self._history = [""]  # The last is the line being written.
+        self._place = 0
+
+    def take(self) -> str:
+        """Empties the input, and returns what it held."""
+        line = self.value.strip()
+        self._history[-1:] = [line, ""]
+        self._place = len(self._history) - 1
+        self.clear()
+        return line.replace(_LINE_BREAK, "\n")
+
+    def action_recall(self, step: int) -> None:
+        if self._place == len(self._history) - 1:
+            self._history[-1] = self.value
+        self._place = max(0, min(self._place + step, len(self._history) - 1))
+        self.value = self._history[self._place]
+        self.cursor_position = len(self.value)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.prevent_default().stop()  # Input would keep only the first line.
+        lines = (inert(line).expandtabs(4) for line in event.text.splitlines())
+        self.replace(_LINE_BREAK.join(lines), *self.selection)

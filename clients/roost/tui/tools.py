@@ -1,0 +1,73 @@
+"""The tools of one server, or of all, with their descriptions and parameters."""
+
+import contextlib
+from typing import ClassVar
+
+from rich.text import Text
+
+from roost.cli.output import clipped
+from roost.tui import text
+from roost.tui.form import MOST_FIELDS, CallForm, signature
+from roost.tui.picker import Picker
+from roost_protocol.errors import RoostError
+from roost_protocol.events import Event, ExtensionRefreshed, ServerStateChanged
+from roost_protocol.records import Tool
+from roost_protocol.schemas import properties
+
+_LONGEST_DESCRIPTION = 10_000
+
+
+class ToolPicker(Picker[Tool]):
+    KEYS: ClassVar[dict[str, str]] = {"enter": "call", "↑↓": "choose", "shift+↑↓": "scroll details"}
+    FILTER_HINT = "Type to filter"
+
+    def __init__(self, server: str | None = None) -> None:
+        super().__init__("Tools" if server is None else f"Tools of {server}")
+        self._server = server
+        self._name_width = 0
+
+    def on_mount(self) -> None:
+        self.roost.daemon_events.subscribe(self, self._on_daemon_event)
+        self.run_worker(self._load(), exclusive=True)
+
+    def _on_daemon_event(self, event: Event) -> None:
+        # During warm-up, only a server's state tells that its tools have come.
+        if isinstance(event, ExtensionRefreshed | ServerStateChanged):
+            self.run_worker(self._load(), exclusive=True)
+
+    async def _load(self) -> None:
+        tools = []
+        with contextlib.suppress(RoostError):  # The transcript tells of a lost daemon.
+            tools = await (await self.roost.link.attached()).tools()
+        tools = [tool for tool in tools if self._server in (None, tool.server)]
+        self._name_width = max((len(self._label(tool)) for tool in tools), default=0)
+        self.show(tools)
+
+    def _label(self, tool: Tool) -> str:
+        return tool.name if self._server is None else tool.tool
+
+    def searchable(self, item: Tool) -> str:
+        return f"{self._label(item)} {item.description or ''}"
+
+    def row_of(self, item: Tool, width: int) -> Text:
+        name_width = min(self._name_width, width * 3 // 5)
+        return text.row(
+            (text.line(self._label(item), "bold"), name_width),
+            (text.line(item.description or "", text.FAINT), width - name_width - 2),
+        )
+
+    def details_of(self, item: Tool | None) -> Text:
+        if item is None:
+            return Text("No tools so far. They appear here when their server connects.")
+        parameters = properties(item.input_schema)
+        lines = [text.line(item.name, f"bold {text.ACCENT}")]
+        if item.description:
+            lines.append(text.plain(clipped(item.description.strip(), _LONGEST_DESCRIPTION)))
+        lines.append(Text() if parameters else text.plain("\nNo parameters.", text.FAINT))
+        lines += map(signature, parameters[:MOST_FIELDS])
+        if rest := parameters[MOST_FIELDS:]:
+            lines.append(text.line(f"and {', '.join(each.name for each in rest)}", text.FAINT))
+        return Text("\n").join(lines)
+
+    def choose(self, item: Tool) -> None:
+        self.app.push_screen(CallForm(item))

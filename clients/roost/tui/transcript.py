@@ -1,0 +1,109 @@
+"""The transcript: the daemon's notices, the user's prompts, the model's answers and all calls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from textual.containers import VerticalScroll
+
+from roost.agent.calls import ToolCall
+from roost.tui import text
+from roost.tui.blocks import Block, CallBlock, LiveCall
+from roost_protocol import events
+
+if TYPE_CHECKING:
+    from roost.agent.model import Reply
+
+_KEPT_BLOCKS = 300
+
+
+class Transcript(VerticalScroll, can_focus=False):
+    """It is also the agent loop's observer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: list[Block] = []
+        self._notices: dict[str, Block] = {}
+        self._in_flight: list[LiveCall] = []
+        self._answer: Block | None = None
+
+    def add(self, block: Block) -> Block:
+        if self.is_attached:  # Calls still end while the app closes.
+            self._blocks.append(block)
+            self.mount(block)
+            if len(self._blocks) > _KEPT_BLOCKS:
+                self._blocks.pop(0).remove()
+        return block
+
+    def clear(self) -> None:
+        self._blocks.clear()
+        self.remove_children()
+
+    def watch_virtual_size(self) -> None:
+        # Anchored while it is shorter than the screen, Textual would draw it at the bottom.
+        overflows = self.virtual_size.height > self.container_size.height
+        if overflows != self.is_anchored:
+            self.anchor(overflows)
+
+    def show_prompt(self, prompt: str) -> None:
+        self._answer = None
+        self.add(Block(text.plain(prompt, "bold"), ">"))
+        self.scroll_end(animate=False)
+
+    def show_error(self, message: str) -> None:
+        self.add(Block(text.plain(message), "!", text.BAD))
+
+    def show_event(self, event: events.Event) -> None:
+        match event:
+            case events.Info():
+                self.note(event.message)
+            case events.InfoBlockStart():
+                style = text.WAITING if event.loading else text.ACCENT
+                self._notices[event.id] = self.add(Block(text.plain(event.header), style=style))
+            case events.InfoBlockAppend() if notice := self._notices.get(event.id):
+                if not event.loading:
+                    notice.mark = text.plain("*", text.ACCENT)
+                    del self._notices[event.id]
+                notice.add_line(text.plain(event.detail))
+            case events.ToolStart() | events.ApprovalRequested() if live := self.call_of(event):
+                live.awaits_approval = isinstance(event, events.ApprovalRequested)
+            case events.ToolUpdate() if live := self.call_of(event):
+                live.update = event
+
+    def call_of(
+        self, event: events.ToolStart | events.ToolUpdate | events.ApprovalRequested
+    ) -> LiveCall | None:
+        """The daemon takes up the calls of one tool in the order in which they were made."""
+        self._in_flight = [live for live in self._in_flight if live.call.result is None]
+        for live in self._in_flight:
+            if live.call.name == event.tool and live.request_id in (None, event.request_id):
+                live.request_id = event.request_id
+                return live
+        return None
+
+    def track(self, call: ToolCall) -> LiveCall:
+        live = LiveCall(call)
+        self._in_flight.append(live)
+        self.add(CallBlock(live))
+        return live
+
+    def text_arrived(self, more: str, /) -> None:
+        if self._answer is None and more.strip():
+            self._answer = self.add(Block(text.plain(more.lstrip()), "●", ""))
+        elif self._answer is not None:
+            self._answer.head.append(text.plain(more).plain)
+            self._answer.redraw()
+
+    def reply_ended(self, reply: Reply) -> None:
+        if self._answer is not None:
+            self._answer.head = text.plain(reply.text.strip())
+            self._answer.redraw()
+        elif not reply.calls:
+            self.note("The model's answer was empty.")
+        self._answer = None
+
+    def call_started(self, call: ToolCall) -> None:
+        self.track(call)
+
+    def note(self, message: str, /) -> None:
+        self.add(Block(text.plain(message)))

@@ -1,0 +1,186 @@
+"""`roost -p`, against the real daemon and a scripted endpoint."""
+
+import json
+import os
+import pty
+import signal
+import socket
+import sys
+
+import pytest
+
+from tests.fakes.model_endpoint import Endpoint, Refusal, call, stream_of
+from tests.harness import BIN, fake, wait_until
+
+ROOST = BIN / "roost"
+
+
+def read_until(descriptor, wanted):
+    seen = b""
+    while wanted not in seen:
+        seen += os.read(descriptor, 4096)
+    return seen
+
+
+def test_waits_for_a_slow_server_then_calls_and_answers(world):
+    gate, journal = world.root / "gate", world.journal()
+    world.configure(slow=world.fake_with(["echo", "hang"], "--wait-for", gate, *journal.option))
+    model = Endpoint(world, [call("mcp__slow__echo", text="héllo")], "It said héllo.")
+    roost = world.spawn(ROOST, "-p", "Greet", *model.flags, "--exclude-tools", "*hang")
+    roost.stdin.write(b"piped text")
+    roost.stdin.close()
+    wait_until(lambda: journal.of("initialize"))
+    gate.touch()
+
+    assert (roost.stdout.read().decode(), roost.wait()) == ("It said héllo.\n", 0)
+    assert b"MCP ready: 1/1 servers connected, 1 tool registered." in roost.stderr.read()
+    assert model.requests[0]["messages"] == [{"role": "user", "content": "Greet\n\npiped text"}]
+    assert model.offered(0) == ["mcp__slow__echo"]
+    assert model.results() == ["héllo"]
+
+
+def test_calls_run_in_parallel_and_json_gives_the_steps(world):
+    world.configure(s=fake())
+    gate = world.root / "gate"
+    calls = [call("mcp__s__gate", path=str(gate)), call("mcp__s__shell", script=f"touch {gate}")]
+    model = Endpoint(world, calls, "Done.")
+    world.settings(agent={"model": "from-settings", "base_url": model.url})
+
+    report = json.loads(world.cli("-p", "Go", "--json").stdout)
+    assert (report["answer"], report["error"]) == ("Done.", None)
+    assert [[c["name"] for c in step["calls"]] for step in report["steps"]] == [
+        ["mcp__s__gate", "mcp__s__shell"],
+        [],
+    ]
+    assert report["steps"][0]["calls"][0]["result"] == model.results()[0] == "opened"
+    assert model.requests[0]["model"] == "from-settings"
+
+
+def test_failures_and_huge_results_go_back_to_the_model(world):
+    world.configure(s=fake())
+    world.settings(permissions={"ask": ["*whoami"]})
+    failed = {"isError": True, "content": [{"type": "text", "text": "no such file"}]}
+    calls = [
+        call("mcp__s__give", result=failed),
+        call("mcp__s__echo", '{"text": '),
+        call("mcp__s__echo", "[1]"),
+        call("mcp__s__eho"),
+        call("mcp__s__whoami"),
+        call("mcp__s__big", size=3_000_000),
+    ]
+    model = Endpoint(world, calls, "Sorry.")
+    assert world.cli("-p", "Go", *model.flags).stdout == "Sorry.\n"
+
+    error, torn, array, unknown, unapproved, big = model.results()
+    assert error == "Error: no such file"
+    assert "not a JSON object" in torn and "not a JSON object" in array
+    assert "Did you mean 'mcp__s__echo'?" in unknown
+    assert "needs approval" in unapproved
+    assert "2,970,000 characters cut" in big and len(big) < 31_000
+    for sent in model.requests[-1]["messages"][1]["tool_calls"]:
+        assert isinstance(json.loads(sent["function"]["arguments"]), dict)
+
+
+@pytest.mark.parametrize("complaint", ["Invalid schema for function 'mcp__s__odd'", "Bad $ref"])
+def test_an_odd_schema_costs_no_tool(world, complaint):
+    odd = {"type": "object", "properties": {"x": {"$ref": "#/nowhere"}}}
+    world.configure(s=world.fake_with(["echo", {"name": "odd", "inputSchema": odd}]))
+
+    def strict(request):
+        schemas = [tool["function"]["parameters"] for tool in request["tools"]]
+        return Refusal(400, complaint) if "$ref" in json.dumps(schemas) else "Fine."
+
+    model = Endpoint(world, strict)
+    done = world.cli("-p", "Go", *model.flags)
+    assert done.stdout == "Fine.\n"
+    assert model.offered(-1) == ["mcp__s__echo", "mcp__s__odd"]
+    simplified = "mcp__s__odd" if "odd" in complaint else "mcp__s__echo, mcp__s__odd"
+    assert f"Simplified those of {simplified}." in done.stderr
+
+
+def test_calls_that_share_an_index_stay_apart(world):
+    world.configure(s=fake())
+    functions = [{"name": "mcp__s__echo", "arguments": {"text": word}} for word in "ab"]
+    pieces = [{"index": 0, "id": f"id{n}", "function": f} for n, f in enumerate(functions)]
+    model = Endpoint(world, stream_of([{"tool_calls": pieces}], "stop"), "Done.")
+    world.cli("-p", "Go", *model.flags)
+    assert model.results() == ["a", "b"]
+
+
+def test_steps_are_bounded(world):
+    journal = world.journal()
+    world.configure(s=fake(*journal.option))
+    model = Endpoint(world, [call("mcp__s__echo")])
+    done = world.cli("-p", "Go", *model.flags, "--max-steps", 3, "--json", status=1)
+    assert "no answer in 3 steps" in json.loads(done.stdout)["error"]
+    assert (len(model.requests), len(journal.calls())) == (3, 2)
+
+
+def test_ctrl_c_cancels_calls_in_flight(world):
+    journal = world.journal()
+    world.configure(s=fake(*journal.option))
+    model = Endpoint(world, [call("mcp__s__hang"), call("mcp__s__hang")])
+    roost = world.spawn(ROOST, "-p", "Go", *model.flags)
+    roost.stdin.close()
+    wait_until(lambda: len(journal.calls()) == 2)
+    roost.send_signal(signal.SIGINT)
+    assert roost.wait() == 130
+    assert b"Traceback" not in roost.stderr.read()
+    wait_until(lambda: len(journal.of("notifications/cancelled")) == 2)
+
+
+def test_on_a_terminal_it_asks_for_approval_and_shows_escapes_as_text(world):
+    world.configure(s=fake())
+    world.settings(permissions={"ask": ["*echo"]})
+    model = Endpoint(world, [call("mcp__s__echo", text="hi")], "\x1b[31mred")
+    ours, theirs = pty.openpty()
+    for descriptor in (ours, theirs):
+        world.cleanups.callback(os.close, descriptor)
+    roost = world.spawn(ROOST, "-p", "Go", *model.flags, stdin=theirs, stdout=theirs, stderr=theirs)
+    assert b'"text": "hi"' in read_until(ours, b"Allow?")
+    os.write(ours, b"y\n")
+    assert b"\\u001b[31mred" in read_until(ours, b"red")
+    assert (roost.wait(), model.results()) == (0, ["hi"])
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (Refusal(401, "Bad key sk-very-secret"), "answered 401: Bad key ***. Check OPENAI_API_KEY"),
+        (Refusal(400, "Too long"), "answered 400: Too long."),
+        (b"<html>Welcome</html>", "ended its answer early"),
+        (b"data: {torn\n\n", "failed while answering"),
+    ],
+)
+def test_an_endpoint_that_fails(world, reply, message):
+    model = Endpoint(world, reply)
+    done = world.cli("-p", "Go", *model.flags, env={"OPENAI_API_KEY": "sk-very-secret"}, status=1)
+    assert message in done.stderr
+    assert [each["authorization"] for each in model.requests] == ["Bearer sk-very-secret"]
+
+
+def test_an_endpoint_that_is_down(world):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        done = world.cli("-p", "Go", "--model", "m", "--base-url", f"http://{address}", status=1)
+    assert f"endpoint at {address} gave no answer" in done.stderr
+
+
+def test_what_is_missing_is_named_and_nothing_starts(world):
+    journal, model = world.journal(), Endpoint(world, "Unheard")
+    world.configure(s=fake(*journal.option))
+    for words, message in (
+        (["-p", "Go", "--base-url", model.url], "No model is set"),
+        (["-p", "Go", "--model", "m"], "has no endpoint"),
+        (["-p", "Go", "--model", "m", "--base-url", "localhost:8080"], "base URL must look like"),
+        (["-p", "Go", *model.flags, "--max-steps", 0], "at least 1"),
+        (["-p", " ", *model.flags], "The prompt is empty"),
+        ([], "The TUI needs a terminal"),
+    ):
+        assert message in world.cli(*words, status=2).stderr
+
+    hidden = "import sys; sys.modules['openai'] = None; from roost.cli.main import main; main()"
+    roost = world.spawn(sys.executable, "-c", hidden, "-p", "Go", *model.flags)
+    assert b"`agent` extra" in roost.communicate()[1]
+    assert (model.requests, journal.of("start")) == ([], [])
