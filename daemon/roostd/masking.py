@@ -17,19 +17,24 @@ MASK = "***"
 SHORTEST_SCRUBBED = 8
 
 _WORD = r"(?:token|secret|passw(?:or)?d|passphrase|pwd|key|auth|authorization|credentials?|cookie)"
-_NAME = rf"(?:{_WORD}|\bpat|_pat|\bpass|_pass)"
+_NAME = rf"(?:{_WORD}|jwt|bearer|\bpat|_pat|\bpass|_pass)"
 _SCHEME = r"(?:bearer|basic|token)\s+"
-_SECRET_FLAG = re.compile(rf"-.*{_NAME}", re.IGNORECASE)
-_HEADER_FLAGS = ("--header", "--headers", "-H")
+_SECRET_FLAG = re.compile(rf"(?!--no-)-[\w.-]*{_NAME}", re.IGNORECASE)
+_OPTION = re.compile(r"--|-[A-Za-z]{1,3}\Z")
+_SECRET_ASSIGNMENT = re.compile(rf"[\w.-]*{_NAME}=", re.IGNORECASE)
+_HEADER = re.compile(r"(?:--headers?|-H)=[\w-]++:\s*+")
 _LEADING_SCHEME = re.compile(_SCHEME, re.IGNORECASE)
 
 # In each pattern, group 1 is the secret.
-_URL_CREDENTIALS = re.compile(r"://([^/\s?#]+)@")
+# The second form is a password with / ? or # left unescaped, as opposed to a port and a path.
+_URL_CREDENTIALS = re.compile(r"""://([^/\s?#]+|[^/\s?#:@\[]++:(?!\d+/)[^\s@"']{1,128}+)@""")
 _QUERY_VALUE = re.compile(r"[?&#][^=&?#\s]+=([^&#\s]+)")
 _NAMED_VALUE = re.compile(
     rf"""{_NAME}["']?\s?[=:]\s*["']?(?:{_SCHEME})?([^\s"',;&]+)""", re.IGNORECASE
 )
-_FLAG_VALUE = re.compile(rf"""(?<!\S)-[\w-]{{0,40}}{_NAME}\s+["']?([^\s"'-][^\s"']*)""", re.I)
+_FLAG_VALUE = re.compile(
+    rf"""(?<!\S)(?!--no-)-[\w-]{{0,40}}{_NAME}\s+["']?([^\s"'-][^\s"']*)""", re.I
+)
 _BEARER = re.compile(r"""\bbearer\s+([^\s"']+)""", re.IGNORECASE)
 _KNOWN_TOKEN = re.compile(
     r"(?<![\w-])((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza|eyJ)"
@@ -40,9 +45,17 @@ _IN_ARGUMENT = (_URL_CREDENTIALS, _QUERY_VALUE, _NAMED_VALUE, _FLAG_VALUE, _BEAR
 
 
 class Secrets:
-    def __init__(self) -> None:
+    def __init__(self, readable: Iterable[str] = ()) -> None:
+        self._readable = set(readable)
         self._values: set[str] = set()
         self._spellings: list[str] | None = None
+
+    def remember(self, value: str) -> None:
+        """An expanded value, in which what looks like a placeholder is part of the secret."""
+        if value not in self._readable:
+            self._values.add(value.strip())
+            self._spellings = None
+            self.add_value(value)
 
     def add_value(self, text: str) -> str:
         """An `env` or header value: all of it is secret but a scheme and placeholders."""
@@ -63,11 +76,14 @@ class Secrets:
         shown = []
         flag = ""
         for argument in arguments:
-            if _SECRET_FLAG.fullmatch(flag) and "=" not in flag and not argument.startswith("-"):
+            if _SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument):
                 shown.append(self.add_value(argument))
-            elif flag in _HEADER_FLAGS and ":" in argument:
-                name, _, value = argument.partition(":")
-                shown.append(f"{name}: {self.add_value(value.strip())}")
+            elif assignment := _SECRET_ASSIGNMENT.match(argument):
+                self.add_argument(argument)  # Of "Password=x;Host=y", the x may be echoed alone.
+                shown.append(assignment[0] + self.add_value(argument[assignment.end() :]))
+            elif header := _HEADER.match(f"{flag}={argument}") or _HEADER.match(argument):
+                value = header.string[header.end() :]
+                shown.append(argument.removesuffix(value) + self.add_value(value))
             else:
                 shown.append(self.add_argument(argument))
             flag = argument
@@ -82,7 +98,7 @@ class Secrets:
         return _URL_CREDENTIALS.sub(f"://{MASK}@", text) if "@" in text else text
 
     def _spell(self) -> Iterable[str]:
-        for value in self._values:
+        for value in self._values - self._readable:
             escaped = (quote(value, safe=""), unquote(value), json.dumps(value)[1:-1])
             for spelling in (value, *escaped, *value.splitlines()):
                 if len(spelling) >= SHORTEST_SCRUBBED and len(value) >= SHORTEST_SCRUBBED:
@@ -95,7 +111,8 @@ class Secrets:
             self._hide(match[1].partition(":")[2])
         # In `${TOKEN:-x}`, what follows the name is a default and not a value.
         if before.endswith(":") and match[1].startswith("-") and "}" in match[1]:
-            return f"{before}-{self._hide(match[1][1:].rstrip('}'))}}}{after}"
+            default, _, rest = match[1][1:].rpartition("}")
+            return f"{before}-{self._hide(default)}}}{rest}{after}"
         return before + self._hide(match[1]) + after
 
     def _hide(self, text: str) -> str:

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from roost.exchange import Json
 
 _COLOURS = {"ok": GREEN, "note": YELLOW, "fault": RED}
+_DAEMON_REMEDY = (
+    "The config is checked once the daemon answers. `roostd` runs it in the foreground."
+)
 
 
 def run(options: Namespace) -> int:
@@ -32,11 +35,16 @@ def run(options: Namespace) -> int:
     try:
         with Client() as client:
             findings += _daemon(client.info)
-            trust_if_asked(client, options)
+            try:
+                trust_if_asked(client, options)
+            except RoostError as error:
+                findings.append(
+                    _finding("fault", "trust", error.message, "Then run `roost trust`.")
+                )
             params = session_params({"config": options.config}, client.env)
             findings += client.request("config.check", **params)["findings"]
     except RoostError as error:
-        findings.append(_finding("fault", "daemon", error.message))
+        findings.append(_finding("fault", "daemon", error.message, _DAEMON_REMEDY))
 
     if options.json:
         write_result(json.dumps({"findings": findings}, ensure_ascii=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from argparse import Namespace
 
@@ -63,13 +64,19 @@ def describe_project(shown: Json) -> str:
         details += (f"env: {name}={value}" for name, value in server["env"].items())
         details += (f"header: {name}: {value}" for name, value in server["headers"].items())
         details += (f"{key}: {value}" for key, value in server["grants"].items())
-        lines += ("    " + detail.replace("\n", "\\n") for detail in details)
+        lines += ("    " + detail.replace("\n", "\\n") for detail in details if detail)
     return "\n".join(lines)
 
 
 def target_of(server: Json) -> str:
     words = [server["url"] or server["command"] or "", *server["args"]]
-    return " ".join(f'"{word}"' if " " in word else word for word in words)
+    return " ".join(map(_quoted, words)) if any(words) else ""
+
+
+def _quoted(word: str) -> str:
+    """No argument may pass for two, or two for one."""
+    is_plain = word.split() == [word] and '"' not in word
+    return word if is_plain else json.dumps(word, ensure_ascii=False)
 
 
 def usage_error(message: str) -> RoostError:

@@ -1,23 +1,31 @@
 """What `roost doctor` says about the config."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import Literal
 
 from roost_protocol.records import Finding
 from roost_protocol.text import count, did_you_mean
-from roostd.config.entries import Entry
+from roostd.config import jsonc
+from roostd.config.entries import KNOWN_KEYS, wrappers_in
 from roostd.config.loader import Config, Configured
+from roostd.config.locations import Source
+from roostd.config.problems import Malformed, Problem
+from roostd.config.settings import Permissions, Settings
 
 
 def examine(config: Config) -> list[Finding]:
-    findings = list(_files(config))
-    findings += (
-        Finding("note", "config", note)
-        for note in config.notes
-        if not any(path in note for path in config.untrusted_files)
-    )
+    findings = [*_files(config), *_own_settings(config)]
+    for remark in config.remarks:
+        findings.append(_of("fault" if isinstance(remark, Malformed) else "note", "config", remark))
     for configured in config.servers.values():
-        findings += _server(config, configured)
+        findings += _server(configured)
+    for loser in config.overridden:
+        if winner := config.servers.get(loser.name):
+            path = winner.definition.source.path
+            message = f"the entry in {path} overrides that in {loser.source.path}"
+            findings.append(Finding("note", loser.name, message, "Rename one to use both."))
     for definition in config.gateways:
         message = f"skipped in {definition.source.path}: it is Roost's own gateway"
         findings.append(Finding("ok", definition.name, message))
@@ -29,38 +37,84 @@ def examine(config: Config) -> list[Finding]:
 
 def _files(config: Config) -> Iterator[Finding]:
     locations = config.locations
-    sources = [*locations.user_sources, *locations.project_sources]
-    definitions = [*config.overridden, *(each.definition for each in config.servers.values())]
-    paths = [source.path for source in (*sources, *filter(None, [config.explicit]))]
-    for path in dict.fromkeys([*paths, locations.own_settings, locations.env_file]):
+    every = [*locations.user_sources, *locations.project_sources, *filter(None, [config.explicit])]
+    sources = {source.path: source for source in every}
+    in_force = [each.definition for each in config.servers.values()]
+    entries = Counter(e.source.path for e in (*in_force, *config.overridden, *config.gateways))
+    for path in dict.fromkeys([*sources, locations.own_settings, locations.env_file]):
+        content = config.files.content(path)
         if path in config.files.broken:
-            remedy = "Correct the file: no session starts until it can be read."
-            yield Finding("fault", path, config.files.broken[path], remedy)
+            yield _of("fault", path, config.files.broken[path])
         elif path in config.untrusted_files:
             remedy = "Review it with `roost trust --show`, and allow it with `roost trust`."
             yield Finding("note", path, "skipped: this project is not trusted", remedy)
-        elif not config.files.exists(path):
-            yield Finding("ok", path, "not used" if os.path.lexists(path) else "absent")
+        elif content is None:
+            yield _unread(path)
+        elif entries[path]:
+            yield Finding("ok", path, f"used, {count(entries[path], 'server')}")
+        elif path in sources and _lacks_wrapper(sources[path], content):
+            yield Finding("note", path, "no server found in it", 'They belong under "mcpServers".')
         else:
-            servers = sum(definition.source.path == path for definition in definitions)
-            yield Finding("ok", path, f"used, {count(servers, 'server')}" if servers else "used")
+            yield Finding("ok", path, "used")
 
 
-def _server(config: Config, configured: Configured) -> Iterator[Finding]:
+def _unread(path: str) -> Finding:
+    if os.path.exists(path):
+        return Finding("ok", path, "not used")
+    if os.path.islink(path):
+        return Finding("note", path, "a link to a missing file", "Repair or remove the link.")
+    return Finding("ok", path, "absent")
+
+
+def _lacks_wrapper(source: Source, content: bytes) -> bool:
+    if "" not in source.wrappers:  # A settings file need not have servers.
+        return False
+    document = jsonc.parse(jsonc.decode_text(content))
+    return bool(document) and not wrappers_in(document, source)
+
+
+def _own_settings(config: Config) -> Iterator[Finding]:
+    """A misspelt key here can silently switch off a deny rule."""
+    path = config.locations.own_settings
+    content = config.files.content(path)
+    if content is None or path in config.files.broken:
+        return
+    document = jsonc.parse(jsonc.decode_text(content))
+    for keys, known in (
+        (document, Settings.__struct_fields__),
+        (document.get("permissions") or {}, Permissions.__struct_fields__),
+    ):
+        yield from (_ignored(path, key, known) for key in keys if key not in known)
+    for kind in ("deny", "ask"):
+        written = getattr(config.settings.permissions, kind, None) or ()
+        if skipped := len(written) - len(config.settings.rules(kind)):
+            message = f"{count(skipped, 'rule')} of permissions.{kind} ignored"
+            yield Finding(
+                "note", path, message, "Write a rule as a tool's name or glob, without ( )."
+            )
+
+
+def _server(configured: Configured) -> Iterator[Finding]:
     definition = configured.definition
-    name = definition.name
-    if configured.error:
-        cause, _, remedy = configured.error.rpartition(". ")
-        yield Finding("fault", name, cause, remedy)
+    name, path = definition.name, definition.source.path
+    if problem := configured.problem:
+        yield Finding("fault", name, f"{problem.cause} (entry in {path})", f"{problem.remedy}.")
     else:
         state = "disabled" if definition.disabled else "ready to start"
-        yield Finding("ok", name, f"{state}, from {definition.source.path}")
-    for loser in config.overridden:
-        if loser.name == name:
-            message = f"the entry in {definition.source.path} overrides that in {loser.source.path}"
-            yield Finding("note", name, message, "Rename one of them to use both.")
+        yield Finding("ok", name, f"{state}, from {path}")
     for key in definition.ignored_keys:
-        remedy = did_you_mean(key, Entry.__struct_encode_fields__).strip()
-        yield Finding(
-            "note", name, f'key "{key}" is ignored', remedy or "Keep it only for other programs."
-        )
+        yield _ignored(name, key, KNOWN_KEYS)
+
+
+def _ignored(subject: str, key: str, known: Collection[str]) -> Finding:
+    if key in known:
+        remedy = "It does not apply to this kind of server; remove it."
+    elif key == "timeout":
+        remedy = 'Its unit differs between programs. Use "timeout_seconds".'
+    else:
+        remedy = did_you_mean(key, known).strip() or "Keep it only for other programs."
+    return Finding("note", subject, f'key "{key}" is ignored', remedy)
+
+
+def _of(level: Literal["note", "fault"], subject: str, problem: Problem) -> Finding:
+    return Finding(level, subject, problem.cause, f"{problem.remedy}.")

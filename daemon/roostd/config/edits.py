@@ -7,14 +7,15 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods import Edited
 from roostd.config import jsonc, splice, trust
 from roostd.config.entries import Definition, parse_definitions, wrappers_in
-from roostd.config.files import file_error, read_file
-from roostd.config.jsonc import Malformed
+from roostd.config.files import file_error, read_file, writing
 from roostd.config.loader import Config
 from roostd.config.locations import Source
+from roostd.config.problems import Malformed
 from roostd.storage import write_atomically
 
 _ATTEMPTS = 5
@@ -31,9 +32,9 @@ def add(config: Config, name: str, entry: dict[str, Any], *, to_project: bool) -
             Code.CONFIG, f"{locations.project} cannot be a project. Run this in a project's folder."
         )
     source = locations.project_sources[0] if to_project else config.explicit or locations.user_file
-    problem = Definition(name, source, entry).error if name else "it needs a name"
+    problem = Definition(name, source, entry).problem if name.strip() else "it needs a name."
     if problem:
-        raise RoostError(Code.CONFIG, f"Cannot add '{name}': {problem}.")
+        raise RoostError(Code.CONFIG, f"Cannot add '{name}': {problem}")
 
     def change(text: str) -> str:
         if name in parse_definitions(source, text.encode()):
@@ -43,11 +44,17 @@ def add(config: Config, name: str, entry: dict[str, Any], *, to_project: bool) -
         wrappers = wrappers_in(jsonc.parse(text), source) or source.wrappers
         return splice.add_member(text, wrappers[0], name, entry)
 
-    backup = _rewrite(source, change, locations.state, new_mode=0o644 if to_project else 0o600)
+    backup = _rewrite(source, name, change, locations.state, 0o644 if to_project else 0o600)
+    notes = []
     if to_project:
-        _trust_own_addition(config, source, name)
+        try:
+            _trust_own_addition(config, source, name)
+        except RoostError as error:
+            notes.append(f"'{name}' is not trusted yet: {error.message}")
     after = config.read_again()
-    notes = [note for note in after.notes if source.path in note]
+    notes += (note for note in after.notes if source.path in note)
+    if any(each.name == name and each.source == source for each in after.gateways):
+        notes.append(f"Roost itself skips '{name}': it is Roost's own gateway.")
     if in_force := after.servers.get(name):
         if in_force.definition.source != source:
             notes.append(f"The entry in {in_force.definition.source.path} overrides this one.")
@@ -64,7 +71,7 @@ def remove(config: Config, definition: Definition) -> Edited:
             text = splice.remove_member(text, wrapper, name)
         return text
 
-    backup = _rewrite(source, change, config.locations.state)
+    backup = _rewrite(source, name, change, config.locations.state)
     remaining = config.read_again().servers.get(name)
     if remaining is None:
         return Edited(source.path, backup, None, [])
@@ -82,12 +89,13 @@ def _trust_own_addition(config: Config, source: Source, name: str) -> None:
 
 
 def _rewrite(
-    source: Source, change: Callable[[str], str], state: str, new_mode: int = 0o600
+    source: Source, name: str, change: Callable[[str], str], state: str, new_mode: int = 0o600
 ) -> str | None:
     """Returns the backup's path. Starts over if someone else saves the file meanwhile."""
     for _ in range(_ATTEMPTS):
         try:
-            return _rewrite_once(source, change, state, new_mode)
+            with writing(source.path):
+                return _rewrite_once(source, name, change, state, new_mode)
         except _SavedMeanwhile:
             continue
         except Malformed as error:
@@ -96,13 +104,16 @@ def _rewrite(
 
 
 def _rewrite_once(
-    source: Source, change: Callable[[str], str], state: str, mode: int
+    source: Source, name: str, change: Callable[[str], str], state: str, mode: int
 ) -> str | None:
     path = source.path
     old = read_file(path)
     mark = codecs.BOM_UTF8 if old and old.startswith(codecs.BOM_UTF8) else b""
     new = mark + change(jsonc.decode_text(old or b"")).encode()
-    parse_definitions(source, new)  # Never write what cannot be read back.
+    if _others(source, name, new) != _others(source, name, old or b""):
+        raise Malformed(f"editing '{name}' would affect other entries", "Edit the file by hand")
+    if len(new) > limits.CONFIG_BYTES:
+        raise Malformed("the entry would take it over the size limit", "Make room first")
 
     backup = None
     if old is not None:
@@ -119,3 +130,7 @@ def _rewrite_once(
 
     write_atomically(path, new, mode=mode, last_check=check_unchanged)
     return backup
+
+
+def _others(source: Source, name: str, data: bytes) -> set[str]:
+    return {each.digest for each in parse_definitions(source, data).values() if each.name != name}

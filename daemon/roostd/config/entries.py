@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import json
+import os
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,12 +14,13 @@ from msgspec import Meta, Struct, field
 from roost_protocol.methods import Seconds
 from roost_protocol.records import ShownEntry
 from roostd.config import jsonc
-from roostd.config.jsonc import Malformed
 from roostd.config.locations import Source
+from roostd.config.problems import BadEntry, Malformed, explain
 from roostd.masking import Secrets
 
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
-_GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:@\S+)?\s+mcp(?:[\s"']|$)""")
+_GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:[\s"']|$)""")
+_RUN_ELSEWHERE = ("ssh", "docker", "podman", "kubectl")
 _STDIO_TYPES = ("stdio", "local")
 _HTTP_TYPES = ("http", "streamablehttp", "url", "remote")
 
@@ -25,10 +28,6 @@ SSE_REMEDY = (
     "Use the server's Streamable HTTP endpoint (often /mcp), or run `npx mcp-remote URL` "
     "as a stdio server"
 )
-
-
-class BadEntry(Exception):
-    """One entry cannot be used. The others are not affected."""
 
 
 class Entry(Struct, frozen=True):
@@ -77,33 +76,35 @@ _ALIASES = {
     "include_tools": "includeTools",
     "exclude_tools": "excludeTools",
 }
-_KNOWN_KEYS = {*Entry.__struct_encode_fields__, *_ALIASES}
+KNOWN_KEYS = (*Entry.__struct_encode_fields__, *_ALIASES)
+_STDIO_KEYS = ("args", "env", "envFile", "inherit_env", "cwd")
+_HTTP_KEYS = ("headers", "bearerToken", "bearerTokenEnv")
 
 
 class Definition:
-    """One named entry of one file. Where it is bad, `error` says why and `entry` is a stand-in."""
+    """One named entry of one file. Where it has a `problem`, `entry` is a stand-in."""
 
     def __init__(self, name: str, source: Source, raw: object) -> None:
         self.name = name
         self.source = source
         self._raw = raw
-        self.error: str | None = None
+        self.problem: BadEntry | None = None
         self.entry = Entry()
         try:
             self.entry = _convert(raw)
             _check_transport(self.entry)
         except BadEntry as error:
-            self.error = str(error)
+            self.problem = error
             if isinstance(raw, dict) and (raw.get("disabled") or raw.get("enabled") is False):
                 self.entry = msgspec.structs.replace(self.entry, disabled=True)
         self.disabled = self.entry.disabled or not self.entry.enabled
-        command_line = " ".join((self.entry.command or "", *self.entry.args))
-        self.is_gateway = _GATEWAY_COMMAND.search(command_line) is not None
+        self.is_gateway = launches_gateway((self.entry.command or "", *self.entry.args))
 
     @property
     def ignored_keys(self) -> list[str]:
         keys = self._raw if isinstance(self._raw, dict) else ()
-        return [key for key in keys if key not in _KNOWN_KEYS]
+        unused = _STDIO_KEYS if self.entry.url else _HTTP_KEYS
+        return [key for key in keys if key not in KNOWN_KEYS or key in unused]
 
     @functools.cached_property
     def digest(self) -> str:
@@ -121,6 +122,7 @@ class Definition:
         grants = {
             "inherit_env": entry.inherit_env and json.dumps(entry.inherit_env),
             "envFile": entry.env_file,
+            "unusable": self.problem and self.problem.cause,
         }
         return ShownEntry(
             name=self.name,
@@ -133,6 +135,12 @@ class Definition:
             headers={name: secrets.add_value(value) for name, value in entry.all_headers.items()},
             grants={key: value for key, value in grants.items() if value},
         )
+
+
+def launches_gateway(argv: Sequence[str]) -> bool:
+    """Roost on another machine, or in a container, is a server like any other."""
+    is_local = os.path.basename(argv[0]) not in _RUN_ELSEWHERE
+    return is_local and _GATEWAY_COMMAND.search(" ".join(argv)) is not None
 
 
 @functools.lru_cache(maxsize=32)
@@ -161,13 +169,13 @@ def servers_under(document: dict[str, Any], wrapper: str) -> dict[str, Any]:
         }
     servers = document[wrapper] or {}
     if not isinstance(servers, dict):
-        raise Malformed(f'"{wrapper}" must be an object that maps names to servers')
+        raise Malformed(f'"{wrapper}" is not an object', 'Write it as {"NAME": {"command": ...}}')
     return servers
 
 
 def _convert(raw: object) -> Entry:
     if not isinstance(raw, dict):
-        raise BadEntry('the entry must be an object with "command" or "url"')
+        raise BadEntry("the entry is not an object", 'Write it as {"command": ...} or {"url": ...}')
     fields: dict[str, Any] = {}
     for key, value in raw.items():
         name = _ALIASES.get(key) or key
@@ -182,8 +190,10 @@ def _convert(raw: object) -> Entry:
             fields[key] = {name: _spelt(v) for name, v in fields[key].items() if v is not None}
     try:
         return msgspec.convert(fields, Entry, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise BadEntry(f"{str(error).replace('$.', '')}. Correct that key") from None
+    except msgspec.ValidationError as error:
+        raise BadEntry(*explain(error, Entry)) from None
+    except UnicodeError:
+        raise BadEntry("the entry has half a surrogate pair", r"Correct its \u escape") from None
 
 
 def _spelt(value: object) -> object:
@@ -193,10 +203,10 @@ def _spelt(value: object) -> object:
 def _check_transport(entry: Entry) -> None:
     kind = re.sub("[-_]", "", (entry.type or "").lower())
     if kind == "sse":
-        raise BadEntry(f"Roost does not speak the deprecated HTTP+SSE transport. {SSE_REMEDY}")
+        raise BadEntry("Roost does not speak the deprecated HTTP+SSE transport", SSE_REMEDY)
     if kind and kind not in _STDIO_TYPES + _HTTP_TYPES:
-        raise BadEntry(f'"type" is "{entry.type}". Use "stdio" or "http"')
+        raise BadEntry(f'"type" is "{entry.type}"', 'Use "stdio" or "http"')
     if entry.command and entry.url:
-        raise BadEntry('the entry has both "command" and "url". Keep one')
+        raise BadEntry('the entry has both "command" and "url"', "Keep one")
     if not entry.command and not entry.url:
-        raise BadEntry('the entry has neither "command" nor "url". Add one')
+        raise BadEntry('the entry has neither "command" nor "url"', "Add one")

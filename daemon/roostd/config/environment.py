@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 
 from roostd.config import jsonc
+from roostd.config.problems import Malformed
 
 # These decide what a server can reach, so sessions that differ in them do not share one.
 _DECISIVE = (
@@ -26,10 +27,18 @@ SHELL_BOOKKEEPING = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
 
 @functools.lru_cache(maxsize=16)
 def parse_dotenv(data: bytes) -> dict[str, str]:
-    import dotenv
+    """Uses the library's parser itself: `dotenv_values` skips a line that it cannot read."""
+    from dotenv.parser import parse_stream
 
-    values = dotenv.dotenv_values(stream=io.StringIO(jsonc.decode_text(data)), interpolate=False)
-    return {name: value for name, value in values.items() if value is not None}
+    values = {}
+    for name, value, (text, line), is_bad in parse_stream(io.StringIO(jsonc.decode_text(data))):
+        if is_bad:
+            blank_lines = text.removesuffix(text.lstrip()).count("\n")
+            remedy = "Write NAME=value, and close any quote"
+            raise Malformed(f"line {line + blank_lines}, column 1: not an assignment", remedy)
+        if name and value is not None:
+            values[name] = value
+    return values
 
 
 class Environment:

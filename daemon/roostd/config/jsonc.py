@@ -6,23 +6,42 @@ from typing import Any
 import pyjson5
 
 from roost_protocol import limits
+from roostd.config.problems import Malformed
 
 STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
 COMMENT = r"(?://[^\r\n]*+|/\*.*?\*/)"
 _BLANK = re.compile(rf"(?:\s++|{COMMENT})*+", re.DOTALL)
-_DECIMAL = re.compile(rf"{STRING}|{COMMENT}|(?<![\w.])(-?\d+\.\d+)(?![\w.])", re.DOTALL)
+_STRING_OR_DECIMAL = re.compile(
+    rf"{COMMENT}|(?P<string>{STRING})"
+    r"|(?<![\w.+-])(?P<decimal>-?\d++(?=[.eE])(?:\.\d++)?(?:[eE][+-]?\d++)?)(?![\w.])",
+    re.DOTALL,
+)
+_UP_TO_BAD_ESCAPE = re.compile(r"""(?:[^\\]++|\\["'\\/bfnrtu\r\n])*+""")
+_BACKSLASH_REMEDY = r"Write a backslash as \\"
 
-
-class Malformed(Exception):
-    """A file cannot be used. The message never quotes the file, which may hold secrets."""
+# By a word in the parser's message, which can quote the file and so is never shown.
+_SYNTAX_FAULTS = {
+    "Stray": ("a comma too many", "Remove it"),
+    "b'comma' or": ("expected a comma or a closing bracket", "Add it before this point"),
+    "colon": ("expected a colon", "Add it after the key"),
+    "JSON5Value": ("expected a value", 'Put text in straight double quotes: "text"'),
+    "Identifier": ("expected a key", "Put it in straight double quotes; comments start with //"),
+    "hexadecimal": ("a bad escape", _BACKSLASH_REMEDY),
+    "Unclosed b'string": ("this string is not closed", "End it with a quote on the same line"),
+    "Unclosed b'object": ("this { is not closed", "Add the missing }"),
+    "Unclosed b'array": ("this [ is not closed", "Add the missing ]"),
+    "Unclosed b'comment": ("this comment is not closed", "Add the missing */"),
+}
 
 
 def decode_text(data: bytes) -> str:
     try:
-        return data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        readable = error.object[: error.start].decode()
-        raise Malformed(f"{_place(readable, len(readable))}: not UTF-8. Save it as UTF-8") from None
+        text = error.object[: error.start].decode() + "\0"
+    if "\0" in text:  # Also how UTF-16 looks without its byte order mark.
+        raise _fault(text, text.index("\0"), "not UTF-8 text", "Save the file as UTF-8")
+    return text
 
 
 def is_blank(text: str) -> bool:
@@ -36,24 +55,42 @@ def parse(text: str) -> dict[str, Any]:
     try:
         document = pyjson5.decode(text, maxdepth=limits.CONFIG_DEPTH)
     except pyjson5.Json5DecoderException as error:
-        near = re.search(r"near (\d+)", error.message or "")
-        position = max(int(near[1]) - 1, 0) if near else len(text)
-        raise Malformed(f"{_place(text, position)}: {_cause(error)}") from None
+        raise _syntax_fault(text, error) from None
     if not isinstance(document, dict):
-        raise Malformed("line 1, column 1: expected an object in { }")
-    spelt = _DECIMAL.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], text)
+        raise _fault(text, _skip_blank(text, 0), "expected an object", "Put the content in { }")
+    spelt = _STRING_OR_DECIMAL.sub(_respell, text)
     return document if spelt == text else pyjson5.decode(spelt, maxdepth=limits.CONFIG_DEPTH)
 
 
-def _cause(error: pyjson5.Json5DecoderException) -> str:
+def _respell(match: re.Match[str]) -> str:
+    r"""Also refuses escapes that JSON lacks: JSON5 would silently read "\d+" as "d+"."""
+    if match.lastgroup == "string" and "\\" in match[0]:
+        good = _UP_TO_BAD_ESCAPE.match(match.string, *match.span())
+        if good and good.end() < match.end():
+            raise _fault(match.string, good.end(), "a bad escape", _BACKSLASH_REMEDY)
+    return f'"{match[0]}"' if match.lastgroup == "decimal" else match[0]
+
+
+def _syntax_fault(text: str, error: pyjson5.Json5DecoderException) -> Malformed:
+    message = error.message or ""
+    near = re.search(r"near (\d+)", message)
+    position = max(int(near[1]) - 1, 0) if near else len(text)
     if isinstance(error, pyjson5.Json5NestingTooDeep):
-        return f"nested deeper than the limit of {limits.CONFIG_DEPTH} levels"
-    words = re.sub(r"( starting)? near \d+.*| U\+\w+", "", error.message or "", flags=re.DOTALL)
-    words = re.sub(r"b'([^']*)'", r"\1", words).replace("U+", "")
-    return words[:1].lower() + words[1:]
+        cause = f"nested deeper than the limit of {limits.CONFIG_DEPTH} levels"
+        return _fault(text, position, cause, "Flatten it")
+    if isinstance(error, pyjson5.Json5ExtraData):
+        position = _skip_blank(text, position + 1)
+        return _fault(text, position, "text after the closing }", "Check that the braces pair up")
+    known = (fault for word, fault in _SYNTAX_FAULTS.items() if word in message)
+    return _fault(text, position, *next(known, ("not valid JSON", "Correct it there")))
 
 
-def _place(text: str, position: int) -> str:
+def _skip_blank(text: str, position: int) -> int:
+    blank = _BLANK.match(text, position)
+    return blank.end() if blank else position
+
+
+def _fault(text: str, position: int, cause: str, remedy: str) -> Malformed:
     line = text.count("\n", 0, position) + 1
     column = position - text.rfind("\n", 0, position)
-    return f"line {line}, column {column}"
+    return Malformed(f"line {line}, column {column}: {cause}", remedy)

@@ -9,7 +9,7 @@ from collections.abc import Hashable
 from urllib.parse import urlsplit
 
 from roostd.config import placeholders
-from roostd.config.entries import BadEntry, Definition
+from roostd.config.entries import Definition
 from roostd.config.environment import (
     SHELL_BOOKKEEPING,
     Environment,
@@ -18,8 +18,8 @@ from roostd.config.environment import (
     parse_dotenv,
 )
 from roostd.config.files import Files
-from roostd.config.jsonc import Malformed
 from roostd.config.locations import Locations
+from roostd.config.problems import BadEntry, Malformed
 from roostd.masking import Secrets
 
 HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
@@ -43,10 +43,13 @@ class Launch:
         self.env: dict[str, str] = {}
         self.url = ""
         self.headers: dict[str, str] = {}
-        if definition.entry.url:
-            self._resolve_http(definition.entry.url)
-        else:
-            self._resolve_stdio(definition.entry.command or "", files)
+        try:
+            if definition.entry.url:
+                self._resolve_http(definition.entry.url)
+            else:
+                self._resolve_stdio(definition.entry.command or "", files)
+        except placeholders.Unset as unset:
+            raise self._explain(unset) from None
         self.identity: tuple[Hashable, ...] = (
             definition.name,
             definition.entry.share,
@@ -60,13 +63,12 @@ class Launch:
 
     @functools.cached_property
     def secrets(self) -> Secrets:
-        secrets = Secrets()
+        secrets = Secrets(readable=self.baseline.values())
         self.definition.mask(secrets)
         secrets.add_arguments((*self.argv[1:], self.url))
         own_values = (value for name, value in self.env.items() if not is_baseline(name))
         for value in (*own_values, *self.headers.values(), *self._secret_values):
-            if value not in self.baseline.values():
-                secrets.add_value(value)
+            secrets.remember(value)
         return secrets
 
     def _resolve_stdio(self, command: str, files: Files) -> None:
@@ -77,9 +79,11 @@ class Launch:
         self.env |= {name: self._expand_path(value) for name, value in entry.env.items()}
         command, *arguments = map(self._expand_path, (command, *entry.args))
         if "\0" in "".join((self.cwd, command, *arguments, *self.env, *self.env.values())):
-            raise BadEntry("the entry contains a NUL character. Remove it")
+            raise BadEntry("the entry contains a NUL character", "Remove it")
+        if any(not name or "=" in name for name in self.env):
+            raise BadEntry('a name in "env" is empty or contains =', 'Write "NAME": "value"')
         if not os.path.isdir(self.cwd):
-            raise BadEntry(f'its folder "{entry.cwd or base}" does not exist. Correct "cwd"')
+            raise BadEntry(f'its folder "{entry.cwd or base}" does not exist', 'Correct "cwd"')
         self.argv = (self._find(command), *arguments)
 
     def _find(self, command: str) -> str:
@@ -95,15 +99,17 @@ class Launch:
 
         shown = self.definition.shown.command
         if "/" in command and os.path.exists(path):
-            raise BadEntry(f'command "{shown}" is not an executable file. Run `chmod +x` on it')
+            raise BadEntry(f'command "{shown}" is not an executable file', "Run `chmod +x` on it")
         if " " in command and not os.path.isdir(os.path.dirname(command)):
             raise BadEntry(
-                f'command "{shown}" was not found, and looks like a whole command line. '
-                'Put the program in "command" and the rest in "args"'
+                f'command "{shown}" was not found, and looks like a whole command line',
+                'Put the program in "command" and the rest in "args"',
             )
-        place = f"from {self.cwd}" if "/" in command else f"on PATH ({search_path})"
+        place = f"on PATH ({search_path})"
+        if "/" in command:  # The folder as written: a variable in it may be a secret.
+            place = f"from {self.definition.entry.cwd or self.cwd}"
         raise BadEntry(
-            f'command "{shown}" was not found {place}. Install it, or give its full path'
+            f'command "{shown}" was not found {place}', "Install it, or give its full path"
         )
 
     def _inherited(self) -> dict[str, str]:
@@ -121,12 +127,13 @@ class Launch:
         written = self.definition.entry.env_file
         if not written:
             return {}
+        path = os.path.join(base, self._expand_path(written))
         try:
-            values = files.peek(os.path.join(base, self._expand_path(written)), parse_dotenv)
+            values = None if "\0" in path else files.load_for_entry(path, parse_dotenv)
         except Malformed as error:
-            raise BadEntry(f'envFile "{written}": {error}') from None
+            raise BadEntry(f'envFile "{written}": {error.cause}', error.remedy) from None
         if values is None:
-            raise BadEntry(f'envFile "{written}" does not exist. Create it, or remove the key')
+            raise BadEntry(f'envFile "{written}" does not exist', "Create it, or remove the key")
         return values
 
     def _resolve_http(self, url: str) -> None:
@@ -139,16 +146,18 @@ class Launch:
             is_valid = False
         # URL parsers disagree on backslashes, and so could disagree on the host.
         if not is_valid or parts.scheme not in ("http", "https") or "\\" in self.url:
-            raise BadEntry(f'"{shown}" is not a valid URL. Write it as https://host/path')
+            raise BadEntry(f'"{shown}" is not a valid URL', "Write it as https://host/path")
         if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
             raise BadEntry(
-                f"{shown} is plain http to another machine, which would expose its traffic. "
-                "Use https (http is allowed for localhost)"
+                f"{shown} is plain http to another machine, which would expose its traffic",
+                "Use https (http is allowed for localhost)",
             )
         for name, written in self.definition.entry.all_headers.items():
             value = self.headers[name] = self._expand(written).strip()
-            if not HEADER_NAME.fullmatch(name) or not value.isprintable():
-                raise BadEntry(f'header "{name}" has a character that HTTP forbids. Remove it')
+            if not HEADER_NAME.fullmatch(name):
+                raise BadEntry("a header's name is not valid in HTTP", 'Write "Name": "value"')
+            if not value.isprintable():
+                raise BadEntry(f'header "{name}" has a character that HTTP forbids', "Remove it")
 
     def _expand_path(self, text: str) -> str:
         if text == "~" or text.startswith("~/"):
@@ -156,13 +165,24 @@ class Launch:
         return self._expand(text)
 
     def _expand(self, text: str) -> str:
-        try:
-            return placeholders.expand(text, self._lookup)
-        except placeholders.Unset as unset:
-            cause = f"variable {unset.name} is not set. Export it,"
-            if unset.is_input:
-                cause = f"Roost cannot prompt for ${{input:{unset.name}}}. Use ${{VAR}} instead,"
-            raise BadEntry(f"{cause} or set it in {self._locations.env_file}") from None
+        return placeholders.expand(text, self._lookup)
+
+    def _explain(self, unset: placeholders.Unset) -> BadEntry:
+        env_file = self._locations.env_file
+        if unset.is_input:
+            return BadEntry(
+                f"Roost cannot prompt for ${{input:{unset.name}}}",
+                f"Use ${{VAR}} instead, and export VAR or set it in {env_file}",
+            )
+        entry = self.definition.entry
+        texts = [entry.command, *entry.args, entry.cwd, entry.env_file, *entry.env.values()]
+        if entry.url:
+            texts = [entry.url, *entry.all_headers.values()]
+        names = placeholders.unset_variables(filter(None, texts), self._lookup)
+        if len(names) > 1:
+            cause = f"variables {', '.join(names)} are not set"
+            return BadEntry(cause, f"Export them, or set them in {env_file}")
+        return BadEntry(f"variable {unset.name} is not set", f"Export it, or set it in {env_file}")
 
     def _lookup(self, name: str) -> str | None:
         match name:

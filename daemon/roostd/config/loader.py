@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from roost_protocol.errors import Code, RoostError
 from roostd.config import trust
-from roostd.config.entries import BadEntry, Definition, parse_definitions
+from roostd.config.entries import Definition, launches_gateway, parse_definitions
 from roostd.config.environment import Environment, parse_dotenv
 from roostd.config.files import Files, file_error
-from roostd.config.jsonc import Malformed
 from roostd.config.launch import Launch
 from roostd.config.locations import Locations, Source, explicit_source
+from roostd.config.problems import BadEntry, Malformed, Problem
 from roostd.config.settings import (
     Settings,
     SharedSettings,
@@ -25,12 +25,20 @@ CALL_SECONDS = 600
 
 
 class Configured(NamedTuple):
-    """An entry in force. It has a launch, or an error, or is disabled."""
+    """An entry in force. It has a launch, or a problem, or is disabled."""
 
     definition: Definition
     launch: Launch | None = None
-    error: str | None = None
+    problem: BadEntry | None = None
     needs_trust: bool = False
+
+    @property
+    def error(self) -> str | None:
+        if self.problem is None:
+            return None
+        return (
+            f"{self.problem.cause}. {self.problem.remedy} (entry in {self.definition.source.path})."
+        )
 
 
 class Config:
@@ -39,11 +47,13 @@ class Config:
     def __init__(self, cwd: str, env: Mapping[str, str], explicit: str | None, files: Files):
         if not os.path.isabs(cwd) or "\0" in cwd + (explicit or ""):
             raise RoostError(Code.INVALID_PARAMS, "`cwd` must be an absolute path.")
+        if "\0" in "".join((*env, *env.values())):
+            raise RoostError(Code.INVALID_PARAMS, "`env` must not contain a NUL character.")
         self._request = (cwd, env, explicit)
         self.files = files
         self.locations = locations = Locations(cwd, env)
         self.explicit = explicit_source(os.path.join(cwd, explicit)) if explicit else None
-        self.notes: list[str] = []
+        self.remarks: list[Problem] = []
         self.servers: dict[str, Configured] = {}
         self.overridden: list[Definition] = []
         self.gateways: list[Definition] = []
@@ -60,9 +70,12 @@ class Config:
 
         switches = [each.mcp.enabled for each in (own, shared) if each.mcp]
         if variables.get("INK_MCP") == "0":
-            self.notes.append("MCP is turned off by INK_MCP=0.")
+            self.remarks.append(Problem("MCP is turned off by INK_MCP=0", "Unset it to use MCP"))
         elif not next((enabled for enabled in switches if enabled is not None), True):
-            self.notes.append('MCP is turned off by "mcp": {"enabled": false} in the settings.')
+            is_own = own.mcp and own.mcp.enabled is False
+            path = locations.own_settings if is_own else locations.shared_settings
+            cause = f'MCP is turned off by "mcp": {{"enabled": false}} in {path}'
+            self.remarks.append(Problem(cause, "Remove that to use MCP"))
         else:
             self._read_servers()
 
@@ -72,15 +85,27 @@ class Config:
     ) -> "Config":
         """The config of a new session. A broken file may hold a deny rule, so it is an error."""
         config = cls(cwd, env, explicit, Files(watch))
-        for path, cause in config.files.broken.items():
-            raise file_error(path, cause)
+        for path, problem in config.files.broken.items():
+            raise file_error(path, problem)
         return config
 
     def read_again(self) -> "Config":
-        config = Config(*self._request, Files(self.files.watch, self.files))
-        for path, cause in config.files.broken.items():
-            config.notes.append(f"{path}: {cause}. Its last good version stays in force.")
-        return config
+        return Config(*self._request, Files(self.files.watch, self.files))
+
+    @functools.cached_property
+    def notes(self) -> list[str]:
+        notes = list(map(str, self.remarks))
+        notes += (
+            f"Skipped {path}: this project is not trusted. "
+            "See what it runs with `roost trust --show`; allow it with `roost trust` "
+            "or `roost --trust`."
+            for path in self.untrusted_files
+        )
+        notes += (
+            f"{path}: {problem} Until then, its last good version stays in force."
+            for path, problem in self.files.broken.items()
+        )
+        return notes
 
     @property
     def env(self) -> Mapping[str, str]:
@@ -92,6 +117,9 @@ class Config:
             found += ((definition, True) for definition in self._definitions(source))
         if not self.explicit:
             found += self._project_definitions()
+        elif not found and self.explicit.path not in self.files.broken:
+            cause = f"{self.explicit.path} has no servers"
+            self.remarks.append(Problem(cause, 'They belong under "mcpServers"'))
 
         in_force: dict[str, tuple[Definition, bool]] = {}
         for definition, is_trusted in found:
@@ -101,7 +129,13 @@ class Config:
             if definition.name in in_force:
                 self.overridden.append(in_force[definition.name][0])
             in_force[definition.name] = (definition, is_trusted)
-        self.servers = {name: self._configure(*each) for name, each in in_force.items()}
+        for name, each in in_force.items():
+            configured = self._configure(*each)
+            argv = configured.launch.argv if configured.launch else ()
+            if argv and launches_gateway(argv):  # A placeholder hid it until now.
+                self.gateways.append(configured.definition)
+            else:
+                self.servers[name] = configured
 
     def _definitions(self, source: Source) -> list[Definition]:
         parse = functools.partial(parse_definitions, source)
@@ -113,7 +147,7 @@ class Config:
             records = self.files.peek(self.locations.trust, trust.parse_records)
         except Malformed as error:
             records = None
-            self.notes.append(f"{self.locations.trust} {error}.")
+            self.remarks.append(Malformed(f"{self.locations.trust}: {error.cause}", error.remedy))
         sources = self.locations.project_sources
         if records and (record := records.projects.get(self.locations.project)):
             trusted = set(record.entries)
@@ -121,12 +155,6 @@ class Config:
             return [(definition, definition.digest in trusted) for definition in found]
 
         self.untrusted_files = [source.path for source in sources if self._offers_servers(source)]
-        for path in self.untrusted_files:
-            self.notes.append(
-                f"Skipped {path}: this project is not trusted. "
-                "See what it runs with `roost trust --show`; allow it with `roost trust` "
-                "or `roost --trust`."
-            )
         return []
 
     def _offers_servers(self, source: Source) -> bool:
@@ -137,18 +165,20 @@ class Config:
         return any(not definition.is_gateway for definition in (found or {}).values())
 
     def _configure(self, definition: Definition, is_trusted: bool) -> Configured:
-        path = definition.source.path
         if not is_trusted:
-            error = f"needs trust: its entry in {path} is new or changed. Run `roost trust`."
-            return Configured(definition, error=error, needs_trust=True)
+            problem = BadEntry(
+                "needs trust: its entry is new or changed",
+                "See it with `roost trust --show`, and allow it with `roost trust`",
+            )
+            return Configured(definition, problem=problem, needs_trust=True)
         if definition.disabled:
             return Configured(definition)
+        if definition.problem:
+            return Configured(definition, problem=definition.problem)
         try:
-            if definition.error:
-                raise BadEntry(definition.error)
             launch = Launch(definition, self._environment, self.locations, self.files)
         except BadEntry as error:
-            return Configured(definition, error=f"{error} (entry in {path}).")
+            return Configured(definition, problem=error)
         return Configured(definition, launch)
 
 

@@ -42,7 +42,9 @@ class Locations:
 
 
 def explicit_source(path: str) -> Source:
-    return Source(path, ("mcpServers", "mcp_servers", "servers", ""))
+    """Elsewhere than in an mcp.json, a top-level object with a "command" may be a hook."""
+    bare = ("",) if path.endswith("mcp.json") else ()
+    return Source(path, ("mcpServers", "mcp_servers", "servers", *bare))
 
 
 def _find_project(cwd: str, home: str) -> str:

@@ -1,15 +1,20 @@
 """`${VAR}`, `$env:VAR`, `{env:VAR}` and their relatives."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
+_DEFAULT = r"[^{}]*+"
+for _ in range(4):  # A default may hold placeholders, with defaults of their own.
+    _DEFAULT = rf"(?:[^{{}}]++|\{{{_DEFAULT}\}})*+"
 PLACEHOLDER = re.compile(
-    rf"\$\{{(?:env:)?(?P<braced>{_NAME})(?::-(?P<default>(?:[^{{}}]|\{{[^{{}}]*\}})*+))?\}}"
+    rf"\$\{{(?:env:)?(?P<braced>{_NAME})(?::-(?P<default>{_DEFAULT}))?\}}"
     rf"|\$env:(?P<dollar>{_NAME})"
     rf"|\{{env:(?P<plain>{_NAME})\}}"
-    r"|\$\{input:(?P<input>[^{}]*)\}"
+    r"|\$\{input:(?P<input>[^{}]*+)\}"
 )
+
+Lookup = Callable[[str], str | None]
 
 
 class Unset(Exception):
@@ -18,7 +23,7 @@ class Unset(Exception):
         self.is_input = is_input
 
 
-def expand(text: str, lookup: Callable[[str], str | None]) -> str:
+def expand(text: str, lookup: Lookup) -> str:
     """Expands once: a value that itself looks like a placeholder stays as it is."""
 
     def value_of(match: re.Match[str]) -> str:
@@ -33,3 +38,14 @@ def expand(text: str, lookup: Callable[[str], str | None]) -> str:
         return value
 
     return PLACEHOLDER.sub(value_of, text)
+
+
+def unset_variables(texts: Iterable[str], lookup: Lookup) -> list[str]:
+    names = []
+    for match in (match for text in texts for match in PLACEHOLDER.finditer(text)):
+        try:
+            expand(match[0], lookup)
+        except Unset as unset:
+            if not unset.is_input:
+                names.append(unset.name)
+    return list(dict.fromkeys(names))

@@ -8,9 +8,9 @@ from msgspec import Meta, Struct, field
 
 from roost_protocol.records import AgentSettings, NamingStyle
 from roostd.config import jsonc
-from roostd.config.jsonc import Malformed
+from roostd.config.problems import Malformed, explain
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Struct)
 
 
 class Permissions(Struct, frozen=True):
@@ -32,7 +32,7 @@ class SharedSettings(Struct, frozen=True):
     def rules(self, kind: str) -> list[str]:
         """Rules such as `Bash(rm *)` are another program's."""
         written = getattr(self.permissions, kind, None) or ()
-        return [rule for rule in written if isinstance(rule, str) and "(" not in rule]
+        return [rule.strip() for rule in written if isinstance(rule, str) and "(" not in rule]
 
 
 class Settings(SharedSettings, frozen=True):
@@ -55,4 +55,4 @@ def _parse(data: bytes, kind: type[T]) -> T:
     try:
         return msgspec.convert(jsonc.parse(jsonc.decode_text(data)), kind, strict=False)
     except msgspec.ValidationError as error:
-        raise Malformed(str(error).replace("$.", "")) from None
+        raise Malformed(*explain(error, kind)) from None

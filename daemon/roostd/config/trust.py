@@ -13,9 +13,9 @@ from msgspec import Struct
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods import ProjectTrust
 from roostd.config.entries import Definition, parse_definitions
-from roostd.config.files import Files, file_error, read_file, unwatched
-from roostd.config.jsonc import Malformed
+from roostd.config.files import Files, file_error, read_file, unwatched, writing
 from roostd.config.locations import Locations
+from roostd.config.problems import Malformed
 from roostd.storage import write_atomically
 
 FORMAT_VERSION = 1
@@ -38,10 +38,10 @@ def parse_records(data: bytes) -> Records:
     try:
         version = msgspec.json.decode(data, type=_Versioned).version
         if version != FORMAT_VERSION:
-            raise Malformed(f"has format version {version}, from a newer Roost. Upgrade Roost")
+            raise Malformed(f"format version {version} is from a newer Roost", "Upgrade Roost")
         return msgspec.json.decode(data, type=Records)
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Malformed(f"is damaged ({error}). Delete it and trust your projects again") from None
+        raise Malformed(f"damaged ({error})", "Delete it and trust your projects again") from None
 
 
 def show(locations: Locations) -> ProjectTrust:
@@ -79,7 +79,8 @@ def store(locations: Locations, digests: Iterable[str] | None) -> None:
     else:
         projects[locations.project] = ProjectRecord(sorted(digests))
     data = msgspec.json.format(msgspec.json.encode(Records(FORMAT_VERSION, projects)))
-    write_atomically(locations.trust, data + b"\n")
+    with writing(locations.trust):
+        write_atomically(locations.trust, data + b"\n")
 
 
 def project_definitions(locations: Locations) -> list[Definition]:
@@ -99,7 +100,7 @@ def _read(locations: Locations) -> dict[str, ProjectRecord]:
         data = read_file(locations.trust)
         return {} if data is None else parse_records(data).projects
     except Malformed as error:
-        raise RoostError(Code.CONFIG, f"{locations.trust} {error}.") from None
+        raise file_error(locations.trust, error) from None
 
 
 def _describe(locations: Locations, definitions: list[Definition]) -> ProjectTrust:

@@ -24,7 +24,7 @@ QUIET_SECONDS = 0.03
 LONGEST_HOLD_SECONDS = 1.0
 
 _FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
-_FILE_EVENTS = flags.MODIFY | flags.ATTRIB
+_FILE_EVENTS = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
 _OWN_EVENTS = flags.MOVE_SELF | flags.DELETE_SELF | flags.MASK_ADD
 _MAX_LINKS = 16
 _SPARE_PATHS = 256
@@ -40,6 +40,7 @@ class Watcher:
         self._most_paths = _SPARE_PATHS
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._unwatchable: dict[str, object] = {}
+        self._being_written: set[int] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._hold_until = 0.0
         self.is_settling = False
@@ -50,9 +51,9 @@ class Watcher:
         self._poller = select.poll()
         try:
             self._inotify = inotify_simple.INotify()
-        except OSError as error:
+        except (OSError, AttributeError) as error:  # Only Linux's libc has it.
             self._inotify = None
-            log.warning("no inotify: config is checked at each request", cause=error.strerror)
+            log.warning("no inotify: config is checked at each request", cause=str(error))
         else:
             self._poller.register(self._inotify, select.POLLIN)
             self._loop.add_reader(self._inotify.fileno(), self.check)
@@ -74,6 +75,10 @@ class Watcher:
                 names = self._names.get(event.wd)
                 if event.mask & flags.Q_OVERFLOW or (names and event.name in names):
                     self._note_change()
+                    if event.mask & flags.MODIFY:
+                        self._being_written.add(event.wd)
+                    elif event.mask & flags.CLOSE_WRITE:
+                        self._being_written.discard(event.wd)
         for path, seen in self._unwatchable.items():
             if (signature := _signature(path)) != seen:
                 self._unwatchable[path] = signature
@@ -88,6 +93,8 @@ class Watcher:
             step = os.path.join(folder, name)
             if names and os.path.isdir(step) and not os.path.islink(step):
                 folder = step
+                with contextlib.suppress(PermissionError):
+                    self._add(folder, "", 0)  # It may be moved away, and the file with it.
                 continue
             self._add(folder, name, _FOLDER_EVENTS)
             if os.path.islink(step) and links_left:
@@ -115,10 +122,13 @@ class Watcher:
     def _settle(self) -> None:
         timer = self._timer
         self.check()  # A busy loop runs timers before it reads what happened meanwhile.
+        if self._being_written and self._timer is timer and time.monotonic() < self._hold_until:
+            self._note_change()  # `generate > file` leaves it empty, and so valid, for a while.
         if self._timer is not timer:
             return
         watched = set(self._names)
         self._timer = None
+        self._being_written.clear()
         self._paths.clear()
         self._names.clear()
         self._unwatchable.clear()

@@ -4,6 +4,7 @@ A tool's name depends only on its own server's tools and on the names of the con
 never on which of them is connected.
 """
 
+import functools
 import hashlib
 import re
 from collections import Counter
@@ -58,9 +59,9 @@ def assign(
     prefix = style.prefix(server)
     rivals = tuple(
         theirs
-        for other in all_servers
+        for other, theirs in _prefixes(style, tuple(all_servers)).items()
         if other != server
-        and (theirs := style.prefix(other)).startswith(prefix)
+        and theirs.startswith(prefix)
         and (theirs != prefix or not _is_exact(style, server))
     )
     cleaned = {tool: style.clean(tool) for tool in tools}
@@ -88,7 +89,7 @@ def assign(
 
 def possible_owners(style: Style, name: str, servers: Iterable[str]) -> list[str]:
     """The servers that could have a tool of this name, likeliest first."""
-    prefixes = {server: style.prefix(server) for server in servers}
+    prefixes = _prefixes(style, tuple(servers))
     is_suffixed = _SUFFIX.search(name) is not None
     owners = [
         server
@@ -106,13 +107,29 @@ def possible_owners(style: Style, name: str, servers: Iterable[str]) -> list[str
     return owners if is_suffixed else owners[:1]
 
 
-def spellings(server: str, tool: str) -> set[str]:
-    """Every name by which a filter or rule may mean this tool."""
-    found = {f"mcp__{server}__{tool}", f"{server}_{tool}"}
-    found |= {f"mcp__{server}", QUALIFIED.prefix(server)[:-2]}  # Claude Code's "the whole server"
+class Spellings(NamedTuple):
+    """Every name by which a filter or rule may mean a tool."""
+
+    for_globs: set[str]
+    # Only a rule that spells one out means it: `*db*` is not about the digits of a suffix that
+    # the tool does not bear, nor `*search` about all tools of the server "search".
+    literal: set[str]
+
+
+def spellings(server: str, tool: str, name: str) -> Spellings:
+    for_globs = {name, f"mcp__{server}__{tool}", f"{server}_{tool}"}
+    literal = {f"mcp__{server}", QUALIFIED.prefix(server)[:-2]}  # Claude Code's "the whole server"
     for style in (QUALIFIED, FLAT, GATEWAY):
-        found |= {style.prefix(server) + style.clean(tool), style.suffixed(server, tool)}
-    return found
+        suffixed = style.suffixed(server, tool)
+        shortened = suffixed[:-_SUFFIX_LENGTH] + "\0" * _SUFFIX_LENGTH
+        for_globs |= {style.prefix(server) + style.clean(tool), shortened}
+        literal.add(suffixed)
+    return Spellings(for_globs, {each.lower() for each in literal})
+
+
+@functools.lru_cache(maxsize=16)
+def _prefixes(style: Style, servers: tuple[str, ...]) -> dict[str, str]:
+    return {server: style.prefix(server) for server in servers}
 
 
 def _is_exact(style: Style, server: str) -> bool:

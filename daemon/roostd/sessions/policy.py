@@ -30,6 +30,11 @@ def first_match(globs: Globs, names: Collection[str]) -> str | None:
     return next(glob for glob in globs if any(map(_compile((glob,)).match, names)))
 
 
+def _rule_for(globs: Globs, names: naming.Spellings) -> str | None:
+    spelt_out = (glob for glob in globs if glob.lower() in names.literal)
+    return first_match(globs, names.for_globs) or next(spelt_out, None)
+
+
 @functools.lru_cache(maxsize=256)
 def _compile(globs: Globs) -> re.Pattern[str]:
     # Each also stands for itself, for a name with brackets in it.
@@ -63,16 +68,16 @@ class Policy(NamedTuple):
         for allowed in self.enabled_tools:
             if not any(tool == glob or fnmatch.fnmatchcase(tool, glob) for glob in allowed):
                 return Verdict(f"it is not in the \"enabled_tools\" of server '{server}'")
-        names = naming.spellings(server, tool) | {name}
-        if first_match(self.disabled_tools, names | {tool}):
+        names = naming.spellings(server, tool, name)
+        if first_match(self.disabled_tools, [tool]) or _rule_for(self.disabled_tools, names):
             return Verdict(f"the entry of server '{server}' disables it")
-        if rule := first_match(self.deny, names):
+        if rule := _rule_for(self.deny, names):
             return Verdict(f'it is denied by the rule "{rule}" in permissions.deny')
-        if glob := first_match(self.exclude, names):
+        if glob := _rule_for(self.exclude, names):
             return Verdict(f'this session excludes it with "{glob}" (--exclude-tools)')
-        if self.base is not None and not first_match(self.base + self.include, names):
+        if self.base is not None and not _rule_for(self.base + self.include, names):
             return Verdict("this session's filter leaves it out (--tools)")
-        if rule := first_match(self.ask, names):
+        if rule := _rule_for(self.ask, names):
             return Verdict(f'the rule "{rule}" in permissions.ask', needs_approval=True)
         return None
 

@@ -52,9 +52,8 @@ class View:
         }
         self.listed = [route for route in self.routes.values() if route.is_listed]
         self.notes = [f"Server '{server}': {secrets.scrub(note)}." for note in catalog.notes]
-        originals = [server, *(route.tool.name for route in self.listed)]
-        if style.is_flat and self.listed and any(name != name.lower() for name in originals):
-            example = self.listed[0].name
+        folded = (r.name for r in self.listed if (own := server + r.tool.name) != own.lower())
+        if style.is_flat and (example := next(folded, None)):
             self.notes.append(
                 f"Server '{server}': names are folded to lower case, as in {example}."
             )

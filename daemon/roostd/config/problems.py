@@ -1,0 +1,40 @@
+"""What can be wrong with config. No message quotes a value, which may be a secret."""
+
+import re
+
+import msgspec
+
+
+class Problem(Exception):
+    """The cause and the remedy are kept apart, as `roost doctor` shows them."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}. {remedy}.")
+        self.cause = cause
+        self.remedy = remedy
+
+
+class BadEntry(Problem):
+    """One entry cannot be used. The others are not affected."""
+
+
+class Malformed(Problem):
+    """A whole file cannot be used."""
+
+    def __init__(self, cause: str, remedy: str = "Correct it there") -> None:
+        super().__init__(cause, remedy)
+
+
+def explain(error: msgspec.ValidationError, kind: type[msgspec.Struct]) -> tuple[str, str]:
+    """The cause and the remedy, for a key of `kind` that has the wrong type or value."""
+    complaint, _, path = str(error).rpartition(" - at `$.")
+    key = re.sub(r"\[.*", "", path.rstrip("`"))
+    info = msgspec.inspect.type_info(kind)
+    assert isinstance(info, msgspec.inspect.StructType)
+    for field in info.fields:
+        if field.encode_name == key and isinstance(field.type, msgspec.inspect.LiteralType):
+            choices = ", ".join(f'"{value}"' for value in field.type.values)
+            return f'"{key}" has an unknown value', f"Use one of {choices}"
+    complaint = complaint.replace(" | null", "").replace("`", "").replace("Expected", "expected")
+    place = f'an item of "{key}"' if "[" in path else f'"{key}"'
+    return f"{place} is wrong: {complaint}", "Correct that key"

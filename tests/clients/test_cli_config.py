@@ -1,0 +1,141 @@
+"""`roost add`, `remove`, `trust` and `doctor`, and the approval prompt."""
+
+import json
+import os
+import pty
+
+import pytest
+
+from tests.harness import BIN, fake
+
+
+def findings(world, *options, status, **env):
+    done = world.cli("doctor", "--json", *options, status=status, env=env)
+    found = json.loads(done.stdout)["findings"]
+    assert all(each["remedy"] for each in found if each["level"] != "ok")
+    return ["{level} {subject}: {message} -> {remedy}".format(**each) for each in found]
+
+
+def has(lines, start, *parts):
+    return any(line.startswith(start) and all(part in line for part in parts) for line in lines)
+
+
+def test_add_call_and_remove(world):
+    entry = fake("--json")
+    world.cli("add", "f", "-e", "A=b=${HOME}", "--", entry["command"], *entry["args"])
+    web = world.cli("add", "web", "https://mcp.example/", "-H", "Authorization: Bearer ${T}")
+    assert "T is not set" in web.stderr
+    assert json.loads(world.user_file.read_text())["mcpServers"] == {
+        "f": entry | {"env": {"A": "b=${HOME}"}},
+        "web": {
+            "type": "http",
+            "url": "https://mcp.example/",
+            "headers": {"Authorization": "Bearer ${T}"},
+        },
+    }
+    assert world.cli("call", "mcp__f__echo", "text=hi").stdout == "hi\n"
+
+    world.cli("add", "--project", "f", "--", "sh")
+    removed = world.cli("remove", "f")
+    assert str(world.project / ".mcp.json") in removed.stdout
+    assert f"{world.user_file} now applies" in removed.stderr
+    assert json.loads(world.cli("remove", "f", "--json").stdout)["file"] == str(world.user_file)
+    assert "Did you mean 'web'?" in world.cli("remove", "wbe", status=2).stderr
+
+
+def test_add_refuses_what_makes_no_entry(world):
+    for words in ("x", "x --url https://h -- sh", "x -e A -- sh", "x -e A=1 https://h"):
+        assert world.cli("add", *words.split(), status=2).stderr.startswith("roost: ")
+    assert not world.user_file.exists()
+
+
+def test_trust_shows_grants_and_revokes(world):
+    entry = fake("two words", "\x1b[2K\nhidden", env={"K": "${HOME}"}, inherit_env=["AWS_*"])
+    world.write("project/.mcp.json", {"mcpServers": {"f": entry}})
+
+    shown = world.cli("trust", "--show").stdout
+    for part in ('"two words"', r'"\u001b[2K\nhidden"', "env: K=${HOME}", "AWS_*", "Not trusted"):
+        assert part in shown
+    assert "roost --trust" in world.cli("call", "mcp__f__echo", status=2).stderr
+    called = world.cli("call", "--trust", "mcp__f__echo", "text=hi")
+    assert called.stdout == "hi\n" and "would run" in called.stderr
+    assert "no longer trusted" in world.cli("trust", "--revoke").stdout
+    world.cli("call", "mcp__f__echo", status=2)
+    assert json.loads(world.cli("trust", "--json").stdout)["trusted"]
+
+
+def test_doctor_reports_each_fault_with_its_remedy_and_starts_nothing(world):
+    journal = world.journal()
+    ignored = {"autoApprove": [], "alwaysAllow": [], "auth": "x", "directTools": 1, "timeout": 5}
+    world.configure(
+        good=fake(),
+        missing={"command": "no.such. thing"},
+        unset={"url": "https://mcp.example/${A}", "headers": {"K": "${B}"}, "env": {}},
+        off=fake(disabled=True),
+        gateway={"command": "roost", "args": ["mcp"]},
+    )
+    winner = world.write(
+        ".agents/mcp.json", {"good": fake(*journal.option, enable_tools=[], **ignored)}
+    )
+    misspelt = world.write(".agents/mcp/mcp.json", {"mcpservers": {"x": fake()}})
+    untrusted = world.write("project/.mcp.json", {"x": fake()})
+    world.settings(permisions={}, permissions={"deny": ["good_echo(x)"]})
+
+    lines = findings(world, status=2)
+    for expected in [
+        ("ok socket", "private"),
+        (f"ok {world.user_file}", "used, 5 servers"),
+        (f"ok {world.project / 'mcp.json'}", "absent"),
+        (f"note {misspelt}", "no server found", '-> They belong under "mcpServers"'),
+        (f"note {untrusted}", "not trusted", "-> Review it with `roost trust --show`"),
+        (f"note {world.settings_file}", '"permisions"', "-> Did you mean 'permissions'?"),
+        (f"note {world.settings_file}", "1 rule of permissions.deny ignored"),
+        ("ok good", f"from {winner}"),
+        ("note good", f"{winner} overrides that in {world.user_file}"),
+        ("note good", '"enable_tools"', "-> Did you mean 'enabled_tools'?"),
+        *(("note good", f'"{key}" is ignored') for key in ignored),
+        ("fault missing", f"(entry in {world.user_file}) -> Put the program in"),
+        ("fault unset", "A, B are not set", "-> Export them, or set them in"),
+        ("note unset", '"env" is ignored'),
+        ("ok off", "disabled"),
+        ("ok gateway", "own gateway"),
+    ]:
+        assert has(lines, *expected), expected
+    assert not journal.of("start")
+
+
+def test_doctor_runs_on_a_broken_file_and_passes_a_sound_one(world):
+    assert has(findings(world, status=0), "note servers", "roost add")
+    world.write(world.user_file, '{\n"a": 1\n"b": 2}')
+    assert "line 3, column 1" in world.cli("status", status=2).stderr
+    assert f"fault {world.user_file}: line 3, column 1" in world.cli("doctor", status=2).stdout
+
+    sound = world.write("sound.json", {"mcpServers": {"f": fake()}})
+    lines = findings(world, "--config", sound, status=0)
+    assert has(lines, "ok f", "ready") and has(lines, f"ok {world.user_file}", "not used")
+    assert has(findings(world, status=0, INK_MCP="0"), "note config", "INK_MCP=0", "-> Unset")
+
+
+def test_doctor_reports_a_daemon_that_cannot_start(world):
+    lines = findings(world, status=2, ROOST_SOCKET=str(world.root / ("s" * 120)))
+    assert has(lines, "ok install") and has(lines, "fault daemon")
+
+
+@pytest.mark.parametrize(("answer", "status", "output"), [(b"y\n", 0, b"hi\n"), (b"\n", 1, b"")])
+def test_a_call_from_a_terminal_asks(world, answer, status, output):
+    world.configure(f=fake())
+    world.settings(permissions={"ask": ["f_echo"]})
+    assert "needs approval" in world.cli("call", "mcp__f__echo", input="y\n", status=1).stderr
+
+    terminal, device = pty.openpty()
+    world.cleanups.callback(os.close, terminal)
+    call = world.spawn(
+        BIN / "roost", "call", "mcp__f__echo", "text=hi", stdin=device, stderr=device
+    )
+    os.close(device)
+    screen = b""
+    while b"Allow?" not in screen:
+        screen += os.read(terminal, 4096)
+    assert b"mcp__f__echo" in screen and b'"hi"' in screen
+    os.write(terminal, answer)
+    assert (call.stdout.read(), call.wait()) == (output, status)

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from roost import RoostError
+from roostd.masking import Secrets
+from tests.harness import fake, text_of
+
+SECRET = "hunter2-canary"
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("--api-key|%s|--port|80", "--api-key|***|--port|80"),
+        ("--token|-%s", "--token|***"),
+        ("--password=a, %s", "--password=***"),
+        ("-e|GITHUB_PAT=%s", "-e|GITHUB_PAT=***"),
+        ("-c|run --token %s -v", "-c|run --token *** -v"),
+        ("--header|X-Team: %s", "--header|X-Team: ***"),
+        ("--header=Authorization:Bearer %s", "--header=Authorization:Bearer ***"),
+        ('{"apiKey": "%s"}', '{"apiKey": "***"}'),
+        ("Host=db;Password=%s;Port=1", "Host=db;Password=***;Port=1"),
+        ("postgres://me:%s@db/x", "postgres://***@db/x"),
+        ("postgres://me:a/b#%s@db/x", "postgres://***@db/x"),
+        ("https://h/mcp?k=%s&t=${T}", "https://h/mcp?k=***&t=${T}"),
+        ("${TOKEN:-%s}/x", "${TOKEN:-***}/x"),
+        ("ghp_%s", "***"),
+        ("https://h/s/a1B2c3D4e5%s/mcp", "https://h/s/***/mcp"),
+    ],
+)
+def test_a_secret_looking_argument_is_masked_and_then_scrubbed(written, shown):
+    secrets = Secrets()
+    assert "|".join(secrets.add_arguments((written % SECRET).split("|"))) == shown
+    assert SECRET not in secrets.scrub(written % SECRET)
+
+
+def test_ordinary_arguments_and_placeholders_are_shown_as_written():
+    words = "-y @modelcontextprotocol/server-filesystem@2025.8.21 --no-auth /srv --token ${T}"
+    words += " --key-file a.pem --auth --verbose http://localhost:3000/@me KEY=$env:K"
+    assert Secrets().add_arguments(words.split()) == words.split()
+    assert Secrets().add_value("Bearer ${TOKEN}") == "Bearer ${TOKEN}"
+
+
+def test_scrubbing_knows_other_spellings_and_leaves_short_and_baseline_values(world, configured):
+    env = {"A": "${ODD}", "LEVEL": "debug", "DIR": str(world.home), "PEM": "line-one\nline-two"}
+    odd = 'ab"${x}/cd'
+    scrub = configured({"command": "sh", "env": env}, ODD=odd).launch.secrets.scrub
+    for echoed in (odd, json.dumps(odd)[1:-1], "ab%22%24%7Bx%7D%2Fcd", "line-two"):
+        assert scrub(f"got {echoed}.") == "got ***."
+    assert scrub(f"debug {world.home}") == f"debug {world.home}"
+
+
+@pytest.mark.parametrize(
+    "unit", ["a", "-", "a1", " ", "?a", "://", "://a:", "key", "-key ", "${A:-", "${A:-{}", "{env:"]
+)
+def test_masking_copes_with_long_repetitive_text(unit):
+    """With any quadratic pattern this would run into the test's time limit."""
+    text = unit * (200_000 // len(unit))
+    secrets = Secrets()
+    assert secrets.add_arguments([text, text, "--token", SECRET])[-1] == "***"
+    assert secrets.scrub(f"{text} @ {SECRET}").endswith(" @ ***")
+
+
+def test_a_canary_is_in_no_output_event_log_or_cache(world):
+    literal, variable, from_file, flag = (f"{SECRET}-{n}" for n in range(4))
+    everything = " ".join((literal, variable, from_file, flag))
+    world.write(".config/roost/env", f"FILED={from_file}")
+    env = {"GIVEN": variable}
+    secret = ("--api-key", flag)
+    own = {"env": {"A": literal, "B": "${GIVEN}", "C": "${FILED}"}}
+    leaky = {"name": "t", "description": everything, "inputSchema": {"type": "object"}}
+    servers = {
+        "f": fake(*secret, **own, lifecycle="lazy"),
+        "listing": world.fake_with([leaky], *secret, **own, lifecycle="lazy"),
+        "dies": fake("--stderr", "${GIVEN}", "--exit-on", "initialize"),
+        "missing": {"command": f"nothing --token {literal}"},
+        "relative": {"command": "./nothing", "cwd": "${GIVEN}"},
+        "web": {"url": f"http://me:{literal}@127.0.0.1:9/?k=${{GIVEN}}"},
+        "plain": {"url": f"http://mcp.example/?k={literal}", "headers": {"X": literal}},
+    }
+    (world.project / variable).mkdir()
+    world.write("project/.mcp.json", {"mcpServers": servers})
+    outputs = [world.cli("trust"), world.cli("trust", "--show", "--json")]
+    watcher = world.wire()
+    watcher.result("events.subscribe")
+    session = world.session(env=env)
+
+    assert text_of(session.call("mcp__f__echo", {"text": everything})) == everything
+    session.call("mcp__f__stderr", {"text": everything + "\n"})
+    session.call("mcp__f__gate", {"path": "/", "steps": 1, "message": everything})
+    error = {"code": 1, "message": everything, "data": [everything]}
+    for tool, arguments in (("refuse", {"error": error}), ("crash", {})):
+        with pytest.raises(RoostError) as caught:
+            session.call(f"mcp__f__{tool}", arguments)
+        outputs.append(caught.value.to_wire())
+        assert "***" in caught.value.message
+    for command in ("status", "status --json", "logs f", "doctor", "call mcp__dies__echo"):
+        outputs.append(world.cli(*command.split(), env=env, status=None))
+    session.close()
+    watcher.event("SessionEnd", lambda event: event["session_id"] == session.id)
+
+    files = [path for top in (".cache", ".local") for path in (world.home / top).rglob("*.*")]
+    assert {path.parent.name for path in files} >= {"catalogs", "log", "roost"}
+    for output in (*outputs, *watcher.events(), *(path.read_text() for path in files)):
+        assert SECRET not in str(output)

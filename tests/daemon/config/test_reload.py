@@ -1,0 +1,203 @@
+"""Edits reach live sessions. No test waits between a save and the request that must see it."""
+
+import asyncio
+import json
+
+import pytest
+
+from roost import Code, RoostError
+from roostd.config import watcher
+from tests.harness import fake, is_alive, json_of, text_of, wait_until
+
+
+def document(word):
+    return json.dumps({"mcpServers": {"f": fake(word)}})
+
+
+def who(session, server="f"):
+    return json_of(session.call(f"mcp__{server}__whoami"))
+
+
+def word(session):
+    return who(session)["argv"][0]
+
+
+def code_of(call, *args):
+    with pytest.raises(RoostError) as caught:
+        call(*args)
+    return caught.value.code
+
+
+def test_each_way_of_saving_is_seen_by_the_next_call(world):
+    session = world.session()
+    path = world.user_file
+
+    world.write(path, document("folder created"))
+    assert word(session) == "folder created"
+    path.write_text(document("in place"))
+    assert word(session) == "in place"
+    world.write("new", document("renamed")).replace(path)
+    assert word(session) == "renamed"
+    path.write_text(document("in place again"))
+    assert word(session) == "in place again"
+    (world.home / ".config").rename(world.home / "moved")
+    assert session.servers().servers == []
+    world.write(path, document("created again"))
+    assert word(session) == "created again"
+    path.unlink()
+    assert session.servers().servers == []
+
+
+@pytest.mark.parametrize("linked", ["mcp.json", ""], ids=["file", "folder"])
+def test_edits_behind_a_symlink_are_seen(world, linked):
+    target = world.write("dotfiles/mcp.json", document("first"))
+    link = world.user_file.parent / linked
+    link.parent.mkdir(parents=True)
+    link.symlink_to(target.parent / linked)
+    session = world.session()
+
+    target.write_text(document("in place"))
+    assert word(session) == "in place"
+    world.write("new", document("renamed")).replace(target)
+    assert word(session) == "renamed"
+    other = world.write("other/mcp.json", document("relinked"))
+    (world.home / "link").symlink_to(other.parent / linked)
+    (world.home / "link").replace(link)
+    assert word(session) == "relinked"
+
+
+def test_an_idle_session_is_told_and_unchanged_servers_keep_running(world):
+    world.configure(same=fake(), tuned=fake(), gone=fake())
+    peer = world.wire_session()
+
+    def pids():
+        return {each["name"]: each["pid"] for each in peer.result("servers.list")["servers"]}
+
+    before = pids()
+    world.configure(new=fake(), same=fake(), tuned=fake(enabled_tools=["echo"], timeout_seconds=9))
+    refreshed = peer.event(
+        "ExtensionRefreshed",
+        lambda event: any(each["name"] == "new" and each["tools"] for each in event["mcp_servers"]),
+    )
+    assert [tool["name"] for tool in refreshed["mcp_servers"][2]["tools"]] == ["echo"]
+    assert (pids()["same"], pids()["tuned"]) == (before["same"], before["tuned"])
+    wait_until(lambda: not is_alive(before["gone"]))
+
+
+@pytest.mark.parametrize("servers", [{"f": fake("new")}, {}], ids=["replaced", "removed"])
+def test_an_outdated_server_finishes_its_calls_and_stops(world, servers):
+    journal = world.journal()
+    world.configure(f=fake(*journal.option))
+    peer = world.wire_session()
+    gate = world.root / "gate"
+    call = peer.send("tools.call", name="mcp__f__gate", arguments={"path": str(gate)})
+    old = wait_until(lambda: journal.of("tools/call"))[0]["pid"]
+
+    world.configure(servers)
+    if servers:
+        assert json_of(peer.result("tools.call", name="mcp__f__whoami"))["argv"] == ["new"]
+    else:
+        assert peer.error("tools.call", name="mcp__f__whoami")["code"] == Code.UNKNOWN_TOOL
+    gate.touch()
+    assert text_of(peer.reply(call)["result"]) == "opened"
+    wait_until(lambda: not is_alive(old))
+
+
+def test_a_lingering_server_stops_when_its_entry_is_removed(world):
+    world.configure(f=fake(), kept=fake())
+    session = world.session()
+    removed, kept = who(session)["pid"], who(session, "kept")["pid"]
+    session.request("session.end")
+    world.configure(kept=fake())
+    wait_until(lambda: not is_alive(removed))
+    assert who(world.session(), "kept")["pid"] == kept
+
+
+def test_a_broken_edit_leaves_the_last_good_config_in_force(world):
+    world.configure(f=fake("old"))
+    world.settings(permissions={"deny": ["f_echo"]})
+    session = world.session()
+    pid = who(session)["pid"]
+
+    world.write(world.user_file, '{"mcpServers": {\n  "f": oops')
+    world.write(world.settings_file, "{")
+    assert who(session)["pid"] == pid
+    assert code_of(session.call, "mcp__f__echo") == Code.DENIED
+    assert any(f"{world.user_file}: line 2, column 8" in note for note in session.servers().notes)
+    assert code_of(world.session) == Code.CONFIG
+
+    world.configure(f=fake("mended"))
+    world.settings()
+    assert word(session) == "mended" and session.servers().notes == []
+
+
+def test_env_files_are_live_too(world):
+    world.configure(f=fake("${WORD}", envFile=".env"))
+    world.write("project/.env", "OWN=1")
+    session = world.session()
+    assert code_of(word, session) == Code.SERVER_UNAVAILABLE
+    world.write(".config/roost/env", "WORD=set")
+    assert word(session) == "set"
+    world.write("project/.env", "OWN=2")
+    server = who(session)
+    assert server["env"]["OWN"] == "2"
+    world.write("project/.env", "OWN='3")
+    assert who(session)["pid"] == server["pid"] and "line 1" in session.servers().notes[0]
+
+
+def test_a_turn_freezes_names_but_not_rules_or_removals(world):
+    world.configure(f=fake(), gone=fake())
+    session = world.session()
+    with session.turn() as turn:
+        world.settings(permissions={"deny": ["f_echo"]})
+        assert code_of(turn.call, "mcp__f__echo") == Code.DENIED
+        world.configure(f=fake(), late=fake())
+        assert code_of(turn.call, "mcp__gone__echo") == Code.UNKNOWN_TOOL
+        who(session, "late")
+        assert code_of(turn.call, "mcp__late__echo") == Code.UNKNOWN_TOOL
+        assert turn.call("mcp__f__whoami")
+        frozen = session.request("tools.list", turn_id=turn.id)["tools"]
+        assert [tool["name"] for tool in frozen] == [tool.name for tool in turn.tools]
+
+
+def test_lost_trust_applies_to_the_next_call_of_a_turn(world):
+    world.write("project/.mcp.json", document("shown"))
+    world.cli("trust")
+    session = world.session()
+    with session.turn() as turn:
+        world.write("project/.mcp.json", document("pulled"))
+        assert code_of(turn.call, "mcp__f__echo") == Code.SERVER_UNAVAILABLE
+        world.write("project/.mcp.json", document("shown"))
+        pid = who(turn)["pid"]
+        world.cli("trust", "--revoke")
+        assert code_of(turn.call, "mcp__f__echo") == Code.UNKNOWN_TOOL
+    wait_until(lambda: not is_alive(pid))
+
+
+async def test_a_file_is_not_read_while_its_writer_has_it_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(watcher, "LONGEST_HOLD_SECONDS", 600)
+    path = tmp_path / "settings.json"
+    path.write_text("old")
+    seen = []
+    watching = watcher.Watcher(lambda: seen.append(path.read_text()))
+    watching.watch(str(path))
+    with path.open("w") as file:
+        watching.check()
+        await asyncio.sleep(3 * watcher.QUIET_SECONDS)  # Timers fire in order, whatever the load.
+        file.write("new")
+    await watching.settled.wait()
+    assert seen == ["new"]
+
+
+async def test_without_inotify_a_request_still_sees_an_edit(tmp_path, monkeypatch):
+    def exhausted():
+        raise OSError("Too many open files")
+
+    monkeypatch.setattr(watcher.inotify_simple, "INotify", exhausted)
+    watching = watcher.Watcher(lambda: None)
+    watching.watch(str(tmp_path / "mcp.json"))
+    watching.check()
+    assert not watching.is_settling
+    (tmp_path / "mcp.json").touch()
+    watching.check()
+    assert watching.is_settling
