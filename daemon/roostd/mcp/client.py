@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import Raw
 
-from roost_protocol import limits
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code
-from roostd.mcp import headers, wire
+from roostd.mcp import headers, rounds, wire
 from roostd.mcp.catalog import Catalog, Tool
+from roostd.mcp.paging import Pages
 from roostd.mcp.transport import (
     OnProgress,
     Refused,
@@ -22,14 +22,7 @@ from roostd.mcp.transport import (
     TransportError,
 )
 
-MOST_ROUNDS = 10
 _RESUBSCRIBE_SECONDS = (1, 300)
-
-# Roost declares neither capability, so these only let a server that asks anyway move on.
-_INPUT_RESPONSES: dict[str, object] = {
-    "elicitation/create": {"action": "cancel"},
-    "roots/list": {"roots": []},
-}
 
 
 class McpClient:
@@ -43,6 +36,7 @@ class McpClient:
         self._has_ttl = False
         self._is_subscribed = False
         self._handshakes = 0
+        self._is_expired = False
         self._renewing = asyncio.Lock()
         transport.on_notification = self._on_notification
 
@@ -51,11 +45,19 @@ class McpClient:
         await self.transport.open()
         pinned = self.transport.launch.definition.entry.protocol
         if pinned != "auto":
-            await (self._discover() if pinned == "modern" else self._initialize())
+            try:
+                await (self._discover() if pinned == "modern" else self._initialize())
+            except (Refused, Rejected) as error:
+                reason = (
+                    f'{error}. Its "protocol" is "{pinned}": without that, Roost tries both eras'
+                )
+                raise TransportError(reason, passing=False) from None
         elif self.transport.is_http:
             try:
                 await self._discover()
-            except (Refused, Rejected):
+            except (Refused, Rejected) as error:
+                if _code_of(error) in (wire.HEADER_MISMATCH, wire.MISSING_CAPABILITY):
+                    raise  # Only a stateless server says these.
                 await self._initialize()
         else:
             try:
@@ -77,43 +79,31 @@ class McpClient:
 
     async def list_tools(self, known: Catalog | None) -> Catalog:
         """Returns `known` itself if nothing has changed."""
-        listed: list[Raw] = []
-        lifetimes: list[float] = []
-        cursors: set[str] = set()
-        params: dict[str, Any] = {}
-        while True:
-            try:
-                page = await self._request_in_session("tools/list", params)
-            except Refused as refusal:
-                has_none = refusal.body.code == Code.METHOD_NOT_FOUND
-                if cursors or not (has_none or "tools" not in self._capabilities):
-                    raise
-                break
-            listed += wire.read(page.get("tools"), list[Raw]) or []
-            lifetimes.append((wire.read(page.get("ttlMs"), float) or 0) / 1000)
-            if len(listed) > limits.TOOLS_PER_SERVER:
-                reason = f"it lists more than the limit of {limits.TOOLS_PER_SERVER} tools"
-                raise TransportError(reason, Code.LIMIT, passing=False)
-            cursor = wire.read(page.get("nextCursor"), str)
-            if cursor is None or cursor in cursors:
-                break
-            if not cursor and not self.is_modern:  # Older servers write "" for "no more".
-                break
-            cursors.add(cursor)
-            params = {"cursor": cursor}
-        if self.is_modern and lifetimes:
-            self._has_ttl = min(lifetimes) > 0
-            self._fresh_until = time.monotonic() + min(lifetimes)
-        if known and known.listed == listed:
+        pages = Pages(is_modern=self.is_modern)
+        try:
+            cursor = pages.add(await self._request_in_session("tools/list", {}))
+        except Refused as refusal:
+            if refusal.body.code != Code.METHOD_NOT_FOUND and "tools" in self._capabilities:
+                raise
+            cursor = None
+        while cursor is not None:
+            cursor = pages.add(await self._request_in_session("tools/list", {"cursor": cursor}))
+        if self.is_modern:
+            self._has_ttl = pages.fresh_seconds > 0
+            self._fresh_until = time.monotonic() + pages.fresh_seconds
+        mirrors_headers = self.is_modern and self.transport.is_http
+        if known and (known.listed, known.mirrors_headers) == (pages.tools, mirrors_headers):
             return known
-        return Catalog(listed, mirrors_headers=self.is_modern and self.transport.is_http)
+        return Catalog(pages.tools, mirrors_headers=mirrors_headers)
 
     async def call(self, tool: Tool, arguments: Raw, on_progress: OnProgress) -> Members:
         """Sends a request again only if the server says that it did not run or finish it."""
         transport = self.transport
         continuation: dict[str, Any] = {}
         has_retried = False
-        for round_number in range(MOST_ROUNDS):
+        for round_number in range(rounds.MOST_ROUNDS):
+            if self._is_expired:
+                await self._renew_session()
             request_id = transport.next_id()
             meta = {"progressToken": request_id, **self._meta}
             params = {"name": tool.name, "arguments": arguments, "_meta": meta, **continuation}
@@ -125,24 +115,24 @@ class McpClient:
                 result = await transport.request(
                     request_id, "tools/call", params, mirrored, on_progress
                 )
-            except SessionExpired:
-                if has_retried:
-                    raise
+            except (Refused, TransportError) as error:
+                if isinstance(error, SessionExpired):
+                    self._is_expired |= handshakes == self._handshakes
+                    if has_retried:
+                        raise
+                elif mirrored and not has_retried and _code_of(error) == wire.HEADER_MISMATCH:
+                    self.tools_changed.set()
+                    tool = (await self.list_tools(None)).tools.get(tool.name, tool)
+                else:
+                    raise self._final(error, has_begun=bool(continuation)) from None
                 has_retried = True
-                await self._renew_session(handshakes)
                 continue
-            except Refused as refusal:
-                if has_retried or not mirrored or refusal.body.code != wire.HEADER_MISMATCH:
-                    raise
-                has_retried = True
-                self.tools_changed.set()
-                tool = (await self.list_tools(None)).tools.get(tool.name, tool)
-                continue
-            if not self.is_modern or not _needs_input(result):
+            if not self.is_modern or rounds.is_complete(result):
                 return result
-            continuation = _continuation(result)
+            continuation = rounds.continuation(result)
             await asyncio.sleep(0.05 * round_number)  # Rounds are also how a server sheds load.
-        raise TransportError(f"it was not done after {MOST_ROUNDS} rounds", Code.OUTCOME_UNKNOWN)
+        reason = f"it was not done after {rounds.MOST_ROUNDS} rounds"
+        raise TransportError(reason, Code.OUTCOME_UNKNOWN)
 
     async def stay_subscribed(self) -> None:
         """In the stateless era, `list_changed` comes only to those who ask."""
@@ -164,9 +154,19 @@ class McpClient:
                 pause = shortest if time.monotonic() - opened > 10 else min(2 * pause, longest)
                 await asyncio.sleep(pause)
 
-    def _on_notification(self, method: str) -> None:
+    def _final(self, error: Refused | TransportError, *, has_begun: bool) -> Exception:
+        """The failure of a call that is not tried again."""
+        is_unrun = isinstance(error, TransportError) and error.code is Code.SERVER_UNAVAILABLE
+        is_other_era = self.is_modern and is_unrun and isinstance(error, Rejected)
+        # What answers at a URL can be upgraded or rolled back between two calls.
+        if self.transport.is_http and (is_other_era or _code_of(error) == wire.UNSUPPORTED_VERSION):
+            self.transport.give_up(str(error))
+        return TransportError(str(error), Code.OUTCOME_UNKNOWN) if has_begun and is_unrun else error
+
+    def _on_notification(self, method: str, params: Raw) -> None:
         if method == wire.SUBSCRIBED:
-            self._is_subscribed = True
+            granted = wire.dig(wire.read(params, dict), "notifications", "toolsListChanged")
+            self._is_subscribed = granted is True
         # A change just before the subscription began would go unannounced.
         if method in (wire.TOOLS_CHANGED, wire.SUBSCRIBED):
             self.tools_changed.set()
@@ -215,23 +215,27 @@ class McpClient:
             raise Rejected(str(_no_common_version(supported)), passing=False)
         self._capabilities = wire.read(result.get("capabilities"), dict) or {}
 
-    async def _renew_session(self, expired_handshake: int) -> None:
-        """Of the calls that find the same session expired, only the first opens a new one."""
+    async def _renew_session(self) -> None:
+        """Only the first caller opens a new session. If it fails or is cancelled, the next does."""
         async with self._renewing:
-            if self._handshakes == expired_handshake:
+            if self._is_expired:
                 try:
                     await self._initialize()
                 except (Refused, TransportError) as error:
                     reason = f"its session expired, and a new one failed: {error}"
+                    self.transport.give_up(reason)
                     raise TransportError(reason) from None
+                self._is_expired = False
                 self.tools_changed.set()
 
     async def _request_in_session(self, method: str, params: dict[str, Any]) -> Members:
+        await self._renew_session()
         handshakes = self._handshakes
         try:
             return await self._request(method, params)
         except SessionExpired:
-            await self._renew_session(handshakes)
+            self._is_expired |= handshakes == self._handshakes
+            await self._renew_session()
             return await self._request(method, params)
 
     async def _request(self, method: str, params: dict[str, Any]) -> Members:
@@ -251,22 +255,5 @@ def _no_common_version(theirs: object) -> TransportError:
     return TransportError(reason, passing=False)
 
 
-def _needs_input(result: Members) -> bool:
-    kind = wire.read(result.get("resultType"), str) or "complete"
-    if kind not in ("complete", "input_required"):
-        raise TransportError(f"its result has the unknown type '{kind}'", Code.SERVER_ERROR)
-    return kind == "input_required"
-
-
-def _continuation(result: Members) -> dict[str, Any]:
-    continuation: dict[str, Any] = {}
-    if "requestState" in result:
-        continuation["requestState"] = result["requestState"]
-    for key, request in (wire.read(result.get("inputRequests"), dict) or {}).items():
-        method = str(wire.dig(request, "method"))
-        if method not in _INPUT_RESPONSES:
-            raise TransportError(
-                f"it needs {method}, which Roost does not offer", Code.SERVER_ERROR
-            )
-        continuation.setdefault("inputResponses", {})[key] = _INPUT_RESPONSES[method]
-    return continuation
+def _code_of(error: Exception) -> int | None:
+    return error.body.code if isinstance(error, Refused) else None

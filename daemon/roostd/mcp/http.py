@@ -1,6 +1,7 @@
 """Streamable HTTP, in both eras. Importing this module imports aiohttp."""
 
 import asyncio
+import base64
 import contextlib
 import time
 from collections.abc import Coroutine, Mapping
@@ -10,10 +11,9 @@ import aiohttp
 from multidict import CIMultiDict
 
 from roost_protocol import limits
-from roost_protocol.codec import Notification, encode_line
+from roost_protocol.codec import EMPTY_OBJECT, Notification, encode_line
 from roost_protocol.errors import Code
 from roost_protocol.framing import Line
-from roostd.config.entries import SSE_REMEDY
 from roostd.config.launch import Launch
 from roostd.mcp import http_errors, network, wire
 from roostd.mcp.sse import EventStream, EventTooLarge
@@ -21,10 +21,11 @@ from roostd.mcp.transport import TOO_LARGE, Refused, Rejected, Transport, Transp
 from roostd.servers.output import Output
 
 _EVENT_STREAM = "text/event-stream"
-_BROKEN = (aiohttp.ClientError, OSError)
+_BROKEN = (aiohttp.ClientError, OSError, ValueError)  # ValueError: a header that cannot be sent.
 _ERROR_BODY_BYTES = 16 * 1024
-_COURTESY_SECONDS = 2  # For exchanges whose outcome no caller waits for.
-_MOST_COURTESIES = 256
+_COURTESY_SECONDS = 2  # For what Roost can do without, such as the body of an error.
+_NOTICE_SECONDS = 10  # For the server to accept a notification or a response.
+_MOST_NOTICES = 256
 _RESUME_SECONDS = 0.25
 _RESUME_FAILURES = 3
 _LISTEN_SECONDS = (1, 300)
@@ -38,20 +39,31 @@ class HttpTransport(Transport):
         self._http: aiohttp.ClientSession | None = None
         self._session_id: str | None = None
         self._tasks: set[asyncio.Task[None]] = set()
+        self._notices: set[asyncio.Task[None]] = set()
         self._exchanges: dict[int, asyncio.Task[None]] = {}
         self._listening: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
+        try:
+            self._url = network.exact_url(self.launch.url)
+        except ValueError:
+            raise http_errors.invalid_request() from None
+        if self._url.user or self._url.password:  # A server could echo them as they are sent.
+            credentials = f"{self._url.user or ''}:{self._url.password or ''}"
+            sent = base64.b64encode(credentials.encode("latin-1", "replace"))
+            self.launch.secrets.add_value(sent.decode())
         self._http = await network.open_client(self.launch)
 
     async def close(self) -> None:
         self.lose("it was stopped")
+        if self._notices:  # The last call's cancellation may be among them.
+            await asyncio.wait(self._notices, timeout=_COURTESY_SECONDS)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._http:
             if self._session_id:
-                await self._courtesy("DELETE")
+                await self._tell("DELETE", None, _COURTESY_SECONDS)
             await self._http.close()
 
     def send(
@@ -59,21 +71,24 @@ class HttpTransport(Transport):
     ) -> None:
         if request_id is not None:
             self._exchanges[request_id] = self._run(self._exchange(request_id, line, headers))
-        elif len(self._tasks) - len(self._exchanges) < _MOST_COURTESIES:
-            self._run(self._courtesy("POST", line))
+        elif self.is_usable and len(self._notices) < _MOST_NOTICES:
+            notice = self._run(self._tell("POST", line))
+            self._notices.add(notice)
+            notice.add_done_callback(self._notices.discard)
 
     async def announce_initialized(self) -> None:
         # Awaited, since another connection could overtake it with the first request.
-        await self._courtesy("POST", encode_line(Notification("notifications/initialized", {})))
+        await self._tell("POST", encode_line(Notification("notifications/initialized", {})))
         if self._listening:
             self._listening.cancel()
-        self._listening = self._run(self._listen())
+        if self.is_usable:
+            self._listening = self._run(self._listen())
 
-    def cancel(self, request_id: int) -> None:
+    def cancel(self, request_id: int, method: str) -> None:
         if exchange := self._exchanges.pop(request_id, None):
             exchange.cancel()  # In the stateless era, closing the stream is the signal.
         if self.version in wire.LEGACY_VERSIONS:
-            super().cancel(request_id)
+            super().cancel(request_id, method)
 
     def _run(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self.loop.create_task(work)
@@ -84,6 +99,7 @@ class HttpTransport(Transport):
     def _request(
         self, method: str, body: bytes | None = None, extra: Mapping[str, str] | None = None
     ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """aiohttp repeats a GET or DELETE on a stale connection, and never a POST."""
         assert self._http
         headers = CIMultiDict(self.launch.headers)
         headers["Accept"] = (
@@ -97,67 +113,73 @@ class HttpTransport(Transport):
             headers["Mcp-Session-Id"] = self._session_id
         headers.update(extra or {})
         return self._http.request(
-            method, self.launch.url, data=body, headers=headers, allow_redirects=False
+            method, self._url, data=body, headers=headers, allow_redirects=False
         )
 
-    async def _courtesy(self, method: str, body: bytes | None = None) -> None:
+    async def _tell(self, method: str, body: bytes | None, seconds: int = _NOTICE_SECONDS) -> None:
         with contextlib.suppress(*_BROKEN):
-            async with asyncio.timeout(_COURTESY_SECONDS), self._request(method, body) as response:
-                await response.content.read(_ERROR_BODY_BYTES)
+            async with asyncio.timeout(seconds), self._request(method, body):
+                pass
 
     async def _exchange(
         self, request_id: int, line: bytes, extra: Mapping[str, str] | None
     ) -> None:
         """Ends only when the request has its reply or its failure."""
+        response = None
         try:
-            await self._post(request_id, line, extra)
+            async with self._request("POST", line, extra) as response:
+                if response.status >= 300:
+                    raise await self._refusal(response, request_id, _opens_session(extra))
+                if _opens_session(extra):
+                    self._session_id = response.headers.get("Mcp-Session-Id")
+                session_id = self._session_id
+                stream = await self._read_reply(response, request_id)
+            if stream and self.version not in wire.MODERN_VERSIONS:
+                await self._resume(request_id, stream, session_id)
+            if self.is_waiting(request_id):
+                cut_short = Rejected("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
+                raise cut_short if stream else http_errors.no_reply(response)
         except (TransportError, Refused) as error:
             self.fail(request_id, error)
         except EventTooLarge:
             self.fail(request_id, TransportError(TOO_LARGE, Code.LIMIT))
         except Exception as error:
-            failure = http_errors.from_exception(error)
+            failure = (http_errors.broken if response else http_errors.from_exception)(error)
             self.fail(request_id, failure)
-            # Nothing listens there. Unless other calls still hope for a reply, say so.
-            if failure.code is Code.SERVER_UNAVAILABLE and len(self._exchanges) == 1:
-                self.lose(str(failure))
+            if failure.code is Code.SERVER_UNAVAILABLE:  # Nothing listens there.
+                self.give_up(str(failure))
         finally:
             self._exchanges.pop(request_id, None)
 
-    async def _post(self, request_id: int, line: bytes, extra: Mapping[str, str] | None) -> None:
-        had_session = self._session_id is not None and not _opens_session(extra)
-        stream = None
-        async with self._request("POST", line, extra) as response:
-            if response.status >= 300:
-                body = await _read_at_most(response, _ERROR_BODY_BYTES)
-                error = http_errors.from_status(
-                    response, bytes(body), self.launch, had_session=had_session
-                )
-                if isinstance(error, Rejected) and _opens_session(extra):
-                    await self._refuse_deprecated_transport()
-                raise error
-            if _opens_session(extra):
-                self._session_id = response.headers.get("Mcp-Session-Id")
-            if response.content_type == _EVENT_STREAM:
-                stream = EventStream()
-                await self._read_events(response, stream, request_id)
-            elif response.content_type.endswith("json") and response.status == 200:
-                body = await _read_at_most(response, limits.MESSAGE_BYTES)
-                if len(body) > limits.MESSAGE_BYTES:
-                    raise EventTooLarge
-                self._receive_text(body, request_id)
-        if not self.is_waiting(request_id):
-            return
-        if stream and self.version not in wire.MODERN_VERSIONS:
-            await self._resume(request_id, stream)
-        if stream:
-            raise TransportError("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
-        raise Rejected(
-            f'HTTP {response.status} with no MCP reply ({response.content_type}). Check the "url"',
-            Code.OUTCOME_UNKNOWN,
-        )
+    async def _refusal(
+        self, response: aiohttp.ClientResponse, request_id: int, opens_session: bool
+    ) -> Exception:
+        body = b""
+        with contextlib.suppress(*_BROKEN):
+            async with asyncio.timeout(_COURTESY_SECONDS):
+                body = bytes(await _read_at_most(response, _ERROR_BODY_BYTES))
+        error = http_errors.from_status(response, body, self.launch, request_id)
+        if opens_session and isinstance(error, Rejected) and await self._offers_endpoint():
+            return http_errors.deprecated_transport()
+        return error
 
-    def _receive_text(self, text: Line, request_id: int | None = None) -> None:
+    async def _read_reply(
+        self, response: aiohttp.ClientResponse, request_id: int
+    ) -> EventStream | None:
+        """Returns the stream, if the response was one."""
+        if response.content_type == _EVENT_STREAM:
+            stream = EventStream()
+            await self._read_events(response, stream, request_id)
+            return stream
+        if response.content_type.endswith("json"):
+            body = await _read_at_most(response, limits.MESSAGE_BYTES)
+            if len(body) > limits.MESSAGE_BYTES:
+                raise EventTooLarge
+            self._receive_text(body, request_id)
+        return None
+
+    def _receive_text(self, text: Line, request_id: int | None) -> None:
+        # Results are passed on as they are spelt, to readers that take one message a line.
         self.receive(text.replace(b"\n", b" ") if b"\n" in text else text, request_id)
 
     async def _read_events(
@@ -170,31 +192,37 @@ class HttpTransport(Transport):
                 while chunk := await response.content.readany():
                     for event in stream.feed(chunk):
                         if event.type == b"message":
-                            self._receive_text(event.data)
+                            self._receive_text(event.data, request_id)
+                        elif event.type == b"endpoint" and response.method == "POST":
+                            raise http_errors.deprecated_transport()
                     if request_id and not self.is_waiting(request_id) and not deadline.when():
                         deadline.reschedule(self.loop.time() + _COURTESY_SECONDS)
 
     async def _reopen(self, stream: EventStream, request_id: int | None) -> int | None:
         """Reads the stream of a GET. Returns 200 for a stream, another status, or None."""
         extra = {"Last-Event-ID": stream.last_id} if stream.last_id else None
-        with contextlib.suppress(*_BROKEN, ValueError):
+        with contextlib.suppress(*_BROKEN):
             async with self._request("GET", None, extra) as response:
                 if response.status != 200:
                     return response.status
                 if response.content_type != _EVENT_STREAM:
                     return 415
+                if not stream.last_id:  # Nothing replays a change from before it opened.
+                    self.on_notification(wire.TOOLS_CHANGED, EMPTY_OBJECT)
                 await self._read_events(response, stream, request_id)
                 return 200
         return None
 
-    async def _resume(self, request_id: int, stream: EventStream) -> None:
+    async def _resume(self, request_id: int, stream: EventStream, session_id: str | None) -> None:
         """Asks for the rest of a reply. That never repeats the request."""
         failures = 0
         while self.is_waiting(request_id) and stream.last_id and failures < _RESUME_FAILURES:
             await asyncio.sleep(max(stream.retry_seconds or _RESUME_SECONDS, 0.01))
+            if session_id != self._session_id:  # Event ids mean nothing in another session.
+                return
             last_id = stream.last_id
             status = await self._reopen(stream, request_id)
-            if status not in (200, None):
+            if _is_final(status):
                 return
             # A server that sets `retry` means to be polled; the call's deadline bounds that.
             is_polled = status == 200 and stream.retry_seconds is not None
@@ -204,28 +232,33 @@ class HttpTransport(Transport):
         """The handshake era's optional stream, for `list_changed` between calls."""
         stream = EventStream()
         shortest, longest = _LISTEN_SECONDS
-        pause = float(shortest)
+        pause = shortest / 2
         with contextlib.suppress(EventTooLarge):
             while True:
                 opened = time.monotonic()
                 status = await self._reopen(stream, None)
-                if status is not None and status != 200 and status < 500:
+                if _is_final(status):
                     return
                 was_steady = status == 200 and time.monotonic() - opened > 10
                 pause = shortest if was_steady else min(2 * pause, longest)
                 await asyncio.sleep(max(pause, stream.retry_seconds or 0))
 
-    async def _refuse_deprecated_transport(self) -> None:
+    async def _offers_endpoint(self) -> bool:
         """A server of the 2024 transport answers a GET with an `endpoint` event."""
         with contextlib.suppress(*_BROKEN, EventTooLarge):
             async with asyncio.timeout(_COURTESY_SECONDS), self._request("GET") as response:
                 stream = EventStream(_ERROR_BODY_BYTES)
                 while chunk := await response.content.readany():
-                    if any(event.type == b"endpoint" for event in stream.feed(chunk)):
-                        raise TransportError(
-                            f"it speaks only the deprecated HTTP+SSE transport. {SSE_REMEDY}",
-                            passing=False,
-                        )
+                    if events := stream.feed(chunk):
+                        return events[0].type == b"endpoint"
+        return False
+
+
+def _is_final(status: int | None) -> bool:
+    """Whether a GET that ended so is not worth repeating."""
+    return (
+        status is not None and status < 500 and status not in (200, *http_errors.PASSING_STATUSES)
+    )
 
 
 def _opens_session(headers: Mapping[str, str] | None) -> bool:

@@ -1,32 +1,40 @@
 """What an HTTP failure means: did the request run, may time help, and what should the user do."""
 
 import os
+from http import HTTPStatus
 from urllib.parse import urljoin
 
 import aiohttp
 
-from roost_protocol.codec import ErrorBody, decode_message
+from roost_protocol.codec import Message, decode_message
 from roost_protocol.errors import Code, RoostError
+from roostd.config.entries import SSE_REMEDY
 from roostd.config.launch import Launch
+from roostd.masking import Secrets
 from roostd.mcp import wire
 from roostd.mcp.transport import Refused, Rejected, SessionExpired, TransportError
 
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _WRONG_ERA_STATUSES = (400, 404, 405, 406, 415, 422)
+# A tool's own error can have one of these codes and mention a session, after it has run.
+_TOOL_ERRORS = (Code.INVALID_PARAMS, Code.INTERNAL_ERROR)
+PASSING_STATUSES = (408, 409, 425, 429)
 
 
 def from_status(
-    response: aiohttp.ClientResponse, body: bytes, launch: Launch, *, had_session: bool
+    response: aiohttp.ClientResponse, body: bytes, launch: Launch, request_id: int
 ) -> Exception:
     status = response.status
-    error = _json_rpc_error(body)
-    summary = f"HTTP {status} {response.reason or ''}".strip()
+    reply = _json_rpc(body)
+    error = reply.error
+    summary = f"HTTP {status} {_PHRASES.get(status, '')}".strip()
     if error:
         summary += f" ({launch.secrets.scrub(error.message)[:200]})"
 
     if 300 <= status < 400:
-        target = urljoin(launch.url, response.headers.get("Location", ""))
+        target = _redirect_target(launch, response.headers.get("Location", ""))
         return TransportError(
-            f"{summary}: it redirects to {launch.secrets.add_argument(target)}, and Roost follows "
+            f"{summary}: it redirects to {target}, and Roost follows "
             'no redirect. If you trust that address, make it the "url"',
             passing=False,
         )
@@ -38,17 +46,36 @@ def from_status(
         )
     if status >= 500:
         return TransportError(summary, Code.OUTCOME_UNKNOWN)
-    if had_session and (status == 404 or (status == 400 and b"session" in body.lower())):
-        return SessionExpired(f"{summary}: it no longer knows the session")
+    if status in PASSING_STATUSES:
+        return TransportError(f"{summary}. Try again later")
     if status not in _WRONG_ERA_STATUSES:
-        return TransportError(f"{summary}. Try again later", passing=status in (408, 425, 429))
-    if error and (error.code in wire.MODERN_ERRORS or error.code == Code.METHOD_NOT_FOUND):
+        return TransportError(summary, passing=False)
+
+    is_answer = reply.id == request_id
+    if "Mcp-Session-Id" in response.request_info.headers:
+        is_from_tool = is_answer and error and error.code in _TOOL_ERRORS
+        if not is_from_tool and (status == 404 or (status == 400 and b"session" in body.lower())):
+            return SessionExpired(f"{summary}: it no longer knows the session")
+    # The stateless era sends ordinary errors with 400 or 404.
+    if error and (is_answer or error.code in (*wire.MODERN_ERRORS, Code.METHOD_NOT_FOUND)):
         return Refused(error)
     return Rejected(summary if error else f'{summary}. Check the "url"', passing=False)
 
 
+def no_reply(response: aiohttp.ClientResponse) -> TransportError:
+    reason = f'HTTP {response.status} with no MCP reply ({response.content_type}). Check the "url"'
+    # A login or error page says nothing of the server behind it.
+    kind = TransportError if response.content_type == "text/html" else Rejected
+    return kind(reason, Code.OUTCOME_UNKNOWN)
+
+
+def deprecated_transport() -> TransportError:
+    reason = f"it speaks only the deprecated HTTP+SSE transport. {SSE_REMEDY}"
+    return TransportError(reason, passing=False)
+
+
 def from_exception(error: Exception) -> TransportError:
-    """Never uses the text of an aiohttp error that could hold the URL."""
+    """For a failure before any response. An aiohttp error's own text can hold the URL."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
             cause = getattr(error.certificate_error, "verify_message", "not valid")
@@ -62,16 +89,35 @@ def from_exception(error: Exception) -> TransportError:
             return TransportError(f"the proxy answered HTTP {error.status}. Check HTTPS_PROXY")
         case aiohttp.ClientConnectorError():
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            return TransportError(f"cannot connect to {error.host}:{error.port}: {cause}")
+            role = "the proxy " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+            return TransportError(f"cannot connect to {role}{error.host}:{error.port}: {cause}")
         case aiohttp.ConnectionTimeoutError():
             return TransportError("the connection attempt timed out")
         case aiohttp.InvalidURL() | ValueError():
-            return TransportError('its "url" and "headers" make no valid request', passing=False)
+            return invalid_request()
+    return broken(error)
+
+
+def invalid_request() -> TransportError:
+    reason = 'its "url", "headers" and HTTPS_PROXY make no valid request. Check each'
+    return TransportError(reason, passing=False)
+
+
+def broken(error: Exception) -> TransportError:
     return TransportError(f"the connection broke ({type(error).__name__})", Code.OUTCOME_UNKNOWN)
 
 
-def _json_rpc_error(body: bytes) -> ErrorBody | None:
+def _redirect_target(launch: Launch, location: str) -> str:
     try:
-        return decode_message(body).error
+        target = urljoin(launch.url, location)
+    except ValueError:
+        return "an invalid address"
+    # The target can hold secrets of its own, which must not pile up among the entry's.
+    return Secrets().add_argument(launch.secrets.scrub(target))[:500]
+
+
+def _json_rpc(body: bytes) -> Message:
+    try:
+        return decode_message(body)
     except RoostError:
-        return None
+        return Message()

@@ -32,8 +32,7 @@ class EventStream:
         self._follows_return = False
         self._id = self.last_id
         self._type = b""
-        self._data: list[Line] = []
-        self._size = 0
+        self._data: Line | None = None
 
     def feed(self, chunk: bytes) -> list[ServerEvent]:
         if not chunk:
@@ -62,10 +61,7 @@ class EventStream:
         name = line if colon < 0 else line[:colon]
         value = b"" if colon < 0 else line[colon + 1 + line.startswith(b" ", colon + 1) :]
         if name == b"data":
-            self._data.append(value)
-            self._size += len(value) + 1
-            if self._size > self._limit + 1:
-                raise EventTooLarge
+            self._add_data(value)
         elif name == b"event":
             self._type = bytes(value)
         elif name == b"id" and b"\0" not in value:
@@ -73,9 +69,18 @@ class EventStream:
         elif name == b"retry" and value.isdigit() and len(value) < 10:
             self.retry_seconds = int(value) / 1000
 
+    def _add_data(self, value: Line) -> None:
+        if self._data is None:
+            self._data = value
+        else:
+            if isinstance(self._data, bytes):
+                self._data = bytearray(self._data)
+            self._data += b"\n" + value
+        if len(self._data) > self._limit:
+            raise EventTooLarge
+
     def _dispatch(self) -> ServerEvent | None:
         self.last_id = self._id
-        data = self._data[0] if len(self._data) == 1 else b"\n".join(self._data)
-        event = ServerEvent(self._type or b"message", data) if data else None
-        self._type, self._data, self._size = b"", [], 0
+        event = ServerEvent(self._type or b"message", self._data) if self._data else None
+        self._type, self._data = b"", None
         return event

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -29,6 +30,8 @@ from roostd.servers.output import Output
 
 TOO_LARGE = f"its reply is larger than the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
 
+_KIND_OF_MESSAGE = re.compile(rb'"(method|result|error)"')
+
 
 class Progress(Struct, rename="camel"):
     progress_token: RequestId
@@ -52,7 +55,7 @@ class TransportError(Exception):
 
 
 class Rejected(TransportError):
-    """The server turned the request away unrun, as a server of the other era would."""
+    """The server did not take the request as MCP, just as a server of the other era would not."""
 
 
 class SessionExpired(TransportError):
@@ -77,7 +80,7 @@ class Transport(ABC):
         self.loop = asyncio.get_running_loop()
         self.next_id = itertools.count(1).__next__
         self.version: str | None = None
-        self.on_notification: Callable[[str], None] = lambda _method: None
+        self.on_notification: Callable[[str, Raw], None] = lambda _method, _params: None
         self.is_usable = True
         self.lost: asyncio.Future[str] = self.loop.create_future()
         self.writable = asyncio.Event()
@@ -100,8 +103,9 @@ class Transport(ABC):
     async def announce_initialized(self) -> None:
         self.send(encode_line(Notification("notifications/initialized", {})))
 
-    def cancel(self, request_id: int) -> None:
-        self.send(encode_line(Notification(wire.CANCELLED, {"requestId": request_id})))
+    def cancel(self, request_id: int, method: str) -> None:
+        if method != "initialize":  # The spec forbids cancelling that.
+            self.send(encode_line(Notification(wire.CANCELLED, {"requestId": request_id})))
 
     async def request(
         self,
@@ -122,30 +126,27 @@ class Transport(ABC):
             self.send(encode_line(Request(request_id, method, params)), request_id, headers)
             return await reply
         except asyncio.CancelledError:
-            # The spec forbids cancelling `initialize`.
-            if reply.cancelled() and self.is_usable and method != "initialize":
-                self.cancel(request_id)
+            if reply.cancelled() and self.is_usable:
+                self.cancel(request_id, method)
             raise
         finally:
             del self._waiting[request_id], self._progress[request_id]
 
     def receive(self, line: Line, answers: int | None = None) -> None:
-        """`answers` is the request that an error without an id is about, where that is known."""
+        """`answers` is the request that a reply without a usable id is about, if that is known."""
         try:
             message = decode_message(line)
         except RoostError as error:
-            self._receive_unusual(line, error)
+            self._receive_unusual(line, error, answers)
             return
         if message.method is not None:
             self._receive_call(message.method, message)
         elif message.error is not None:
-            if not self.fail(answers or message.id, Refused(message.error)):
+            if not self.fail(_addressee(message.id, answers), Refused(message.error)):
                 self.output.note(f"error for no waiting request: {message.error.message}")
-        elif message.id is None:
-            self.output.note_skipped(line)
-        elif message.result is None:
-            self.fail(message.id, TransportError("its reply has no result", Code.SERVER_ERROR))
-        elif (reply := self._waiting.get(message.id)) and not reply.done():
+        elif message.result is None or (reply := self._waiting.get(message.id)) is None:
+            self._receive_stray(line, message, answers)
+        elif not reply.done():
             reply.set_result(message.result)
 
     def is_waiting(self, request_id: RequestId | None) -> bool:
@@ -165,6 +166,11 @@ class Transport(ABC):
             for request_id in self._waiting:
                 self.fail(request_id, TransportError(reason, Code.OUTCOME_UNKNOWN))
 
+    def give_up(self, reason: str) -> None:
+        """Has the next call connect afresh, unless another still hopes for its reply."""
+        if all(reply.done() for reply in self._waiting.values()):
+            self.lose(reason)
+
     def _receive_call(self, method: str, message: Message) -> None:
         if message.id is not None:
             unknown = RoostError(Code.METHOD_NOT_FOUND, "Method not found").to_wire()
@@ -182,15 +188,35 @@ class Transport(ABC):
             if isinstance(ended, int):  # How a server ends a subscription.
                 self.fail(ended, TransportError("it cancelled the request", Code.OUTCOME_UNKNOWN))
         else:
-            self.on_notification(method)
+            self.on_notification(method, message.params)
 
-    def _receive_unusual(self, line: Line, error: RoostError) -> None:
+    def _receive_stray(self, line: Line, message: Message, answers: int | None) -> None:
+        if message.result is None and message.id is None:
+            self.output.note_skipped(line)
+        elif message.result is None:
+            self._fail_as_broken(_addressee(message.id, answers), "has no result")
+        elif not isinstance(message.id, int):  # Else it is the late reply to a cancelled request.
+            self.output.note_skipped(line)
+            self._fail_as_broken(_addressee(message.id, answers), "does not have the request's id")
+
+    def _receive_unusual(self, line: Line, error: RoostError, answers: int | None) -> None:
         if line.startswith(b"[") and (batch := wire.read(Raw(bytes(line)), list[Raw])):
             for member in filter(wire.is_object, batch):  # Revision 2025-03-26 allows batches.
-                self.receive(bytes(member))
+                self.receive(bytes(member), answers)
         elif line.strip():
             self.output.note_skipped(line)
+            kind = _KIND_OF_MESSAGE.search(line[:256])
             # A logged copy of the request has the same id, but is no reply.
-            if b'"method"' not in line[:100]:
-                broken = TransportError(f"its reply is {error.message}", Code.SERVER_ERROR)
-                self.fail(salvage_id(line), broken)
+            if not kind or kind[1] != b"method":
+                addressee = _addressee(salvage_id(line), answers if kind else None)
+                self._fail_as_broken(addressee, f"is {error.message}")
+
+    def _fail_as_broken(self, request_id: int | None, fault: str) -> None:
+        self.fail(request_id, TransportError(f"its reply {fault}", Code.SERVER_ERROR))
+
+
+def _addressee(reply_id: RequestId | None, answers: int | None) -> int | None:
+    """Roost's ids are numbers, which some servers turn into text."""
+    if isinstance(reply_id, int):
+        return reply_id
+    return int(reply_id) if reply_id and re.fullmatch("[0-9]{1,18}", reply_id) else answers

@@ -21,6 +21,7 @@ class Relister:
         self._catalog = catalog
         self._on_catalog = on_catalog
         self._is_listing = False
+        self._has_failed = False
         self._listed = asyncio.Event()
 
     async def run(self, seconds_per_list: float) -> None:
@@ -41,7 +42,8 @@ class Relister:
     @property
     def is_behind(self) -> bool:
         client = self._client
-        return self._is_listing or client.tools_changed.is_set() or client.are_tools_stale
+        is_due = self._has_failed or client.tools_changed.is_set() or client.are_tools_stale
+        return self._is_listing or is_due
 
     async def catch_up(self) -> None:
         """Waits briefly for a list that is due. After that, the old one must do."""
@@ -60,9 +62,13 @@ class Relister:
         try:
             async with asyncio.timeout(seconds):
                 self._catalog = await self._client.list_tools(self._catalog)
+            self._has_failed = False
             self._on_catalog(self._catalog)
         except (Refused, TransportError, TimeoutError) as error:
-            self._client.transport.output.note(f"could not list its tools again: {error!r}")
+            # Whoever looks next asks again, unless that would only keep them waiting.
+            self._has_failed = not isinstance(error, TimeoutError)
+            cause = str(error) or "it timed out"
+            self._client.transport.output.note(f"could not list its tools again: {cause}")
         finally:
             self._is_listing = False
             listed, self._listed = self._listed, asyncio.Event()

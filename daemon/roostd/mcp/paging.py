@@ -1,0 +1,53 @@
+"""Gathers the pages of `tools/list`, within bounds."""
+
+import math
+
+from msgspec import Raw
+
+from roost_protocol import limits
+from roost_protocol.codec import Members
+from roost_protocol.errors import Code
+from roostd.mcp import wire
+from roostd.mcp.transport import TransportError
+
+MOST_PAGES = 2000
+
+
+class Pages:
+    def __init__(self, *, is_modern: bool) -> None:
+        self.tools: list[Raw] = []
+        self.count = 0
+        self.fresh_seconds = math.inf
+        self._is_modern = is_modern
+        self._cursors: set[str] = set()
+        self._size = 0
+
+    def add(self, page: Members) -> str | None:
+        """Returns the cursor of the next page, if there is one."""
+        tools = wire.read(page.get("tools"), list[Raw])
+        if tools is None and page.get("tools") not in (None, Raw(b"null")):  # Go's empty list.
+            raise TransportError("its list of tools is not a list", Code.SERVER_ERROR)
+        self.tools += tools or []
+        self.count += 1
+        self._size += sum(map(len, page.values()))
+        self.fresh_seconds = min(
+            self.fresh_seconds, (wire.read(page.get("ttlMs"), float) or 0) / 1000
+        )
+        self._check_bounds()
+
+        cursor = wire.read(page.get("nextCursor"), str)
+        # Older servers write "" for "no more"; the stateless era makes it a cursor like any other.
+        if cursor is None or cursor in self._cursors or not (cursor or self._is_modern):
+            return None
+        self._cursors.add(cursor)
+        return cursor
+
+    def _check_bounds(self) -> None:
+        for amount, limit, unit in (
+            (len(self.tools), limits.TOOLS_PER_SERVER, "tools"),
+            (self.count, MOST_PAGES, "pages"),
+            (self._size / limits.MIB, limits.MESSAGE_BYTES // limits.MIB, "MiB"),
+        ):
+            if amount > limit:
+                reason = f"it lists more than the limit of {limit} {unit}"
+                raise TransportError(reason, Code.LIMIT, passing=False)
