@@ -1,0 +1,150 @@
+"""The handshake era on HTTP: sessions, the GET stream and resumption."""
+
+import threading
+
+import pytest
+
+from roost_protocol.errors import Code
+from tests.daemon.mcp.helpers import await_tool, echo, failure, send_call, serve, status
+from tests.fakes.http_server import as_text, tool
+from tests.harness import PATIENCE, text_of, wait_until
+
+
+def test_the_session_is_named_in_each_request_and_deleted_on_stop(world):
+    server = serve(world)
+    server.on["notifications/initialized"] = lambda x: x.respond(204)
+    echo(world.session())
+    wait_until(lambda: server.seen("GET"))
+    world.cli("daemon", "stop")
+    wait_until(lambda: server.seen("DELETE"))
+    assert server.kinds()[:3] == ["server/discover", "initialize", "notifications/initialized"]
+    for each in server.exchanges[2:]:
+        assert {each.session} == server.sessions
+        assert each.headers["MCP-Protocol-Version"] == "2025-11-25"
+
+
+@pytest.mark.parametrize("code", [404, 400])
+def test_an_expired_session_is_renewed_once_for_five_calls(world, code):
+    server, all_five = serve(world), threading.Barrier(5, timeout=PATIENCE)
+    peer = world.wire_session()
+    expired = server.sessions.pop()
+
+    def call(exchange):
+        if exchange.session != expired:
+            return server.answer(exchange)
+        all_five.wait()
+        return exchange.refuse(code, -32000, "No valid session ID")
+
+    server.on["tools/call"] = call
+    ids = [send_call(peer, text=text) for text in "abcde"]
+    assert [text_of(peer.reply(id)["result"]) for id in ids] == list("abcde")
+    assert [each.session for each in server.seen("initialize")] == [None, None]
+    assert len(server.seen("tools/call")) == 10
+
+
+def test_a_call_is_retried_only_once(world):
+    server = serve(world)
+    server.on["tools/call"] = lambda x: x.respond(404)
+    assert failure(world.session()).code == Code.SERVER_UNAVAILABLE
+    assert len(server.seen("tools/call")) == 2
+
+
+def test_a_tools_own_error_about_a_session_is_no_expiry(world):
+    server = serve(world)
+    server.on["tools/call"] = lambda x: x.refuse(400, -32603, "The browser session crashed")
+    assert failure(world.session()).code == Code.SERVER_ERROR
+    assert len(server.seen("tools/call")) == 1
+
+
+def test_a_failed_renewal_is_tried_again_by_the_next_call(world):
+    server = serve(world)
+    session = world.session()
+    server.sessions.clear()
+    server.on["initialize"] = lambda x: x.refuse(200, -32603, "Still starting")
+    assert "Still starting" in failure(session).message
+    server.on.clear()
+    assert echo(session) == "ok"
+
+
+def test_no_call_uses_a_half_open_session_even_if_its_opener_is_cancelled(world):
+    server = serve(world)
+    peer = world.wire_session()
+    server.sessions.clear()
+    server.on["notifications/initialized"] = lambda x: x.hold()
+    opener = send_call(peer)
+    wait_until(lambda: len(server.seen("notifications/initialized")) == 2)
+    half_open = server.seen("notifications/initialized")[1].session
+    server.on.clear()
+    follower = send_call(peer)
+    peer.notify("request.cancel", id=opener)
+    assert text_of(peer.reply(follower)["result"]) == "ok"
+    assert half_open not in [each.session for each in server.seen("tools/call")]
+
+
+@pytest.mark.parametrize("code", [404, 405, 200])
+def test_a_refused_get_is_harmless_and_causes_no_busy_loop(world, code):
+    server = serve(world)
+    server.on["GET"] = lambda x: x.respond(code, "<p>Hello", "text/html")
+    session = world.session()
+    wait_until(lambda: server.seen("GET"))
+    assert [echo(session) for _ in range(20)] == ["ok"] * 20
+    assert (len(server.seen("GET")), status(session).state) == (1, "connected")
+
+
+def test_a_change_while_the_get_stream_was_down_is_noticed(world):
+    server = serve(world)
+
+    def get(exchange):
+        if len(server.seen("GET")) == 1:
+            exchange.stream()
+            wait_until(lambda: is_listed)
+        else:
+            server.tools = [tool("missed")]
+            exchange.stream()
+            exchange.hold()
+
+    server.on["GET"], is_listed = get, False
+    peer = world.wire_session()
+    is_listed = True
+    await_tool(peer, "missed")
+
+
+@pytest.mark.parametrize(("method", "member"), [("ping", "result"), ("roots/list", "error")])
+def test_the_servers_request_is_answered(world, method, member):
+    server = serve(world)
+
+    def call(exchange):
+        exchange.stream(f"data: {exchange.envelope(method=method)}\n\n")
+        [answer] = wait_until(lambda: server.seen("response"))
+        result = as_text(str(member in answer.message))
+        exchange.write(f"data: {exchange.envelope(result=result)}\n\n")
+
+    server.on["tools/call"] = call
+    assert echo(world.session()) == "True"
+
+
+def test_a_cut_stream_is_resumed_from_its_last_whole_event(world):
+    server = serve(world)
+    server.on["tools/call"] = lambda x: x.stream('id: 1\nretry: 10\ndata:\n\nid: 9\ndata: {"js')
+
+    def get(exchange):
+        match exchange.headers["Last-Event-ID"]:
+            case "1":
+                exchange.stream("id: 2\n\n")
+            case "2":
+                [call] = server.seen("tools/call")
+                exchange.stream(f"data: {call.envelope(result=as_text('resumed'))}\n\n")
+            case _:
+                exchange.respond(405)
+
+    server.on["GET"] = get
+    assert echo(world.session()) == "resumed"
+
+
+@pytest.mark.parametrize("code", [405, 503])
+def test_a_resumption_that_fails_ends_the_call(world, code):
+    server = serve(world)
+    server.on["tools/call"] = lambda x: x.stream("id: 1\nretry: 10\n\n")
+    server.on["GET"] = lambda x: x.respond(code)
+    assert failure(world.session()).code == Code.OUTCOME_UNKNOWN
+    assert len(server.seen("tools/call")) == 1
