@@ -6,9 +6,10 @@ import asyncio
 import contextlib
 import itertools
 import os
+import socket
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
@@ -17,13 +18,18 @@ from roost.dial import dial
 from roost.exchange import (
     check_version,
     connection_lost,
+    decode,
+    encode,
+    is_anonymous_refusal,
+    is_worth_redialling,
+    not_connected,
     result_of,
     session_params,
     typed,
     typed_event,
 )
 from roost_protocol import limits, paths
-from roost_protocol.codec import Notification, Request, encode_line
+from roost_protocol.errors import RoostError
 from roost_protocol.events import Event
 from roost_protocol.methods import ServerList, SessionStarted, Subscribed, ToolList, TurnStarted
 from roost_protocol.records import Tool
@@ -33,30 +39,47 @@ if TYPE_CHECKING:
 
 
 class AsyncClient:
-    """One connection to the daemon. Open it with `async with`, or with `await connect()`."""
+    """One connection to the daemon. Open it with `async with`, or with `await connect()`.
+
+    `on_event` sees each event's params as they arrive; what it raises goes to the loop's exception
+    handler. Without it, the newest events are kept for `events()`.
+    """
 
     info: Json
 
     def __init__(
-        self, path: str | None = None, *, env: Mapping[str, str] = os.environ, start: bool = True
+        self,
+        path: str | None = None,
+        *,
+        env: Mapping[str, str] = os.environ,
+        start: bool = True,
+        any_version: bool = False,
+        on_event: Callable[[Json], None] | None = None,
     ) -> None:
         self.env = env
         self._path = path or paths.socket_path(env)
         self._start = start
+        self._any_version = any_version
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json | None]] = {}
         self._events: deque[Json] = deque(maxlen=limits.REPLAY_EVENTS)
+        self._on_event = on_event or self._events.append
         self._stirred = asyncio.Event()
+        self._writer: asyncio.StreamWriter | None = None
+        self._reading: asyncio.Task[None] | None = None
 
     async def connect(self) -> Self:
-        connection = await asyncio.to_thread(dial, self._path, self.env, start=self._start)
-        reader, self._writer = await asyncio.open_unix_connection(
-            sock=connection, limit=sys.maxsize
-        )
-        self._reading = asyncio.create_task(self._read(reader))
+        """Also connects again, after the daemon has gone. The old sessions do not come back."""
+        connection = await self._dial()
         try:
-            self.info = await self.request("daemon.info")
-            check_version(self.info)
+            try:
+                self.info = await self._greet(connection)
+            except RoostError as error:
+                if not is_worth_redialling(error):
+                    raise
+                self.info = await self._greet(await self._dial())
+            if not self._any_version:
+                check_version(self.info)
         except BaseException:
             await self.close()
             raise
@@ -80,7 +103,7 @@ class AsyncClient:
 
     async def events(self) -> AsyncIterator[Event]:
         """Yields events, to one reader, until the connection closes. Only the newest are kept."""
-        while self._events or not self._reading.done():
+        while self._events or (self._reading and not self._reading.done()):
             if not self._events:
                 self._stirred.clear()
                 await self._stirred.wait()
@@ -89,10 +112,48 @@ class AsyncClient:
 
     async def request(self, method: str, /, **params: Any) -> Json:
         """Any method of docs/protocol.md, with plain JSON values in and out."""
-        if self._reading.done():
+        if self._writer is None:
+            raise not_connected()
+        if self._writer.is_closing():
             raise connection_lost()
         request_id = next(self._ids)
-        self._writer.write(encode_line(Request(request_id, method, params)))
+        self._writer.write(encode(method, params, request_id))
+        return await self._result(method, request_id)
+
+    def notify(self, method: str, /, **params: Any) -> None:
+        """Sends a request that gets no reply, not even an error."""
+        if self._writer and not self._writer.is_closing():
+            self._writer.write(encode(method, params))
+
+    async def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.transport.abort()
+        if self._reading:
+            await asyncio.wait([self._reading])
+
+    async def __aenter__(self) -> Self:
+        return await self.connect()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _dial(self) -> socket.socket:
+        await self.close()
+        return await asyncio.to_thread(dial, self._path, self.env, start=self._start)
+
+    async def _greet(self, connection: socket.socket) -> Json:
+        # Sent by hand: after a failed write asyncio would not read why a full daemon hung up.
+        request_id = next(self._ids)
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(encode("daemon.info", {}, request_id))
+        reader, self._writer = await asyncio.open_unix_connection(
+            sock=connection, limit=sys.maxsize
+        )
+        self._reading = asyncio.create_task(self._read(reader, self._writer))
+        return await self._result("daemon.info", request_id)
+
+    async def _result(self, method: str, request_id: int) -> Json:
         reply = self._waiting[request_id] = asyncio.get_running_loop().create_future()
         try:
             response = await reply
@@ -103,41 +164,45 @@ class AsyncClient:
             del self._waiting[request_id]
         if response is None:
             raise connection_lost(method)
-        return result_of(response)
+        if is_anonymous_refusal(response):
+            self.notify("request.cancel", id=request_id)
+        return result_of(response, method)
 
-    def notify(self, method: str, /, **params: Any) -> None:
-        """Sends a request that gets no reply."""
-        if not self._writer.is_closing():
-            self._writer.write(encode_line(Notification(method, params)))
-
-    async def close(self) -> None:
-        self._writer.transport.abort()
-        await asyncio.wait([self._reading])
-
-    async def __aenter__(self) -> Self:
-        return await self.connect()
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def _read(self, reader: asyncio.StreamReader) -> None:
+    async def _read(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             with contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
                 while True:
-                    self._route(msgspec.json.decode(await reader.readuntil()))
+                    self._route(_decode_fast(await reader.readuntil()))
         finally:
-            self._writer.close()
+            writer.transport.abort()
             self._stirred.set()
-            for reply in self._waiting.values():
-                if not reply.done():
-                    reply.set_result(None)
+            self._answer_all(None)
 
     def _route(self, message: Json) -> None:
         if message.get("method") == "event":
-            self._events.append(message["params"])
+            try:
+                self._on_event(message["params"])
+            except Exception as error:
+                context = {"message": "A Roost client's on_event raised", "exception": error}
+                asyncio.get_running_loop().call_exception_handler(context)
             self._stirred.set()
-        elif (reply := self._waiting.get(message["id"])) and not reply.done():
+        elif is_anonymous_refusal(message):
+            self._answer_all(message)
+        elif (reply := self._waiting.get(message.get("id", 0))) and not reply.done():
             reply.set_result(message)
+
+    def _answer_all(self, response: Json | None) -> None:
+        for reply in self._waiting.values():
+            if not reply.done():
+                reply.set_result(response)
+
+
+def _decode_fast(line: bytes) -> Json:
+    try:
+        message: Json = msgspec.json.decode(line)
+    except (msgspec.DecodeError, RecursionError):
+        return decode(line)  # It takes more, such as a number beyond a float's range.
+    return message
 
 
 class AsyncSession:

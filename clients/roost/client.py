@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import io
-import json
 import os
+import select
+import socket
 from collections import deque
 
 from roost.dial import dial
 from roost.exchange import (
     check_version,
     connection_lost,
+    decode,
+    encode,
+    is_anonymous_refusal,
+    is_worth_redialling,
+    not_connected,
     result_of,
     session_params,
     typed,
     typed_event,
 )
 from roost_protocol import limits, paths
+from roost_protocol.errors import RoostError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,14 +34,14 @@ if TYPE_CHECKING:
     from roost.exchange import Json, SessionOptions
     from roost_protocol.events import Event
     from roost_protocol.methods import ServerList, Subscribed
-    from roost_protocol.records import Tool
+    from roost_protocol.records import AgentSettings, Tool
 
 
 class Client:
     """One connection to the daemon, for one thread and one request at a time.
 
-    `on_event` sees each event's params as they arrive, also during a request. Without it, the
-    newest events are kept for `events()`.
+    `on_event` sees each event's params as they arrive, also during a request, which is cancelled
+    if it raises. Without it, the newest events are kept for `events()`.
     """
 
     def __init__(
@@ -47,14 +54,23 @@ class Client:
         on_event: Callable[[Json], None] | None = None,
     ) -> None:
         self.env = env
-        self.socket = dial(path or paths.socket_path(env), env, start=start)
-        self.reader = io.BufferedReader(io.FileIO(self.socket.fileno(), closefd=False), 64 * 1024)
         self._events: deque[Json] = deque(maxlen=limits.REPLAY_EVENTS)
         self._on_event = on_event or self._events.append
         self._last_id = 0
+        # More than one only while `on_event` makes a request of its own.
+        self._waiting: dict[int, tuple[Json, bytes] | None] = {}
+        self._read_ahead: deque[bytes] = deque()
         self._last_response = b""
+        path = path or paths.socket_path(env)
+        connection = dial(path, env, start=start)
         try:
-            self.info = self.request("daemon.info")
+            try:
+                self.info = self._greet(connection)
+            except RoostError as error:
+                if not is_worth_redialling(error):
+                    raise
+                self.close()
+                self.info = self._greet(dial(path, env, start=start))
             if not any_version:
                 check_version(self.info)
         except BaseException:
@@ -86,35 +102,42 @@ class Client:
 
     def request(self, method: str, /, **params: Any) -> Json:
         """Any method of docs/protocol.md, with plain JSON values in and out."""
-        self._last_id += 1
-        request_id = self._last_id
-        self._send({"id": request_id, "method": method, "params": params})
+        if self.reader.closed:
+            raise not_connected()
+        request_id = self._last_id = self._last_id + 1
+        line = encode(method, params, request_id)
+        self._waiting[request_id] = None
         try:
-            while (message := self.receive()) is not None:
-                if "method" not in message and message.get("id") in (request_id, None):
-                    return result_of(message)
-        except KeyboardInterrupt:
-            self.notify("request.cancel", id=request_id)
+            was_sent = self._send(line)
+            while not (reply := self._waiting[request_id]) and self.receive() is not None:
+                pass
+        except BaseException:
+            self._cancel(request_id)
             raise
-        raise connection_lost(method)
+        finally:
+            del self._waiting[request_id]
+        if reply is None:
+            raise connection_lost(method if was_sent else None)
+        response, self._last_response = reply
+        if is_anonymous_refusal(response):
+            self._cancel(request_id)
+        return result_of(response, method)
 
     def notify(self, method: str, /, **params: Any) -> None:
-        """Sends a request that gets no reply, and so is safe to use inside `on_event`."""
-        self._send({"method": method, "params": params})
+        """Sends a request that gets no reply, not even an error."""
+        self._send(encode(method, params))
 
     def receive(self) -> Json | None:
-        """Waits for one message. None once the daemon has closed the connection."""
-        try:
-            line = self.reader.readline()
-        except ConnectionError:
-            return None
+        """Waits for one message. None once the connection has closed."""
+        line = self._read_ahead.popleft() if self._read_ahead else self._read_line()
         if not line.endswith(b"\n"):
             return None
-        message: Json = json.loads(line)
+        message = decode(line)
         if message.get("method") == "event":
             self._on_event(message["params"])
-        else:
-            self._last_response = line
+        for request_id, reply in self._waiting.items():
+            if not reply and (message.get("id") == request_id or is_anonymous_refusal(message)):
+                self._waiting[request_id] = message, line
         return message
 
     def last_result_text(self) -> str:
@@ -131,10 +154,41 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, message: Json) -> None:
-        text = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False, allow_nan=False)
-        with contextlib.suppress(ConnectionError):  # The read that follows reports it.
-            self.socket.sendall(f"{text}\n".encode(errors="backslashreplace"))
+    def _greet(self, connection: socket.socket) -> Json:
+        self.socket = connection
+        self.reader = io.BufferedReader(io.FileIO(connection.fileno(), closefd=False), 64 * 1024)
+        return self.request("daemon.info")
+
+    def _cancel(self, request_id: int) -> None:
+        # The newline ends a request that was interrupted halfway out.
+        self._send(b"\n" + encode("request.cancel", {"id": request_id}))
+
+    def _send(self, line: bytes) -> bool:
+        """False if the connection closed before the whole line was out."""
+        rest = memoryview(line)
+        while rest:
+            try:
+                rest = rest[self.socket.send(rest, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                self._wait_for_room()
+            except OSError as error:
+                if isinstance(error, ConnectionError) or self.reader.closed:
+                    return False
+                raise
+        return True
+
+    def _wait_for_room(self) -> None:
+        """Reads meanwhile: the daemon takes nothing from a client that is far behind."""
+        poll = select.poll()
+        poll.register(self.socket, select.POLLIN | select.POLLOUT)
+        if poll.poll()[0][1] == select.POLLIN:
+            self._read_ahead.append(self._read_line())
+
+    def _read_line(self) -> bytes:
+        try:
+            return b"" if self.reader.closed else self.reader.readline()
+        except ConnectionError:
+            return b""
 
 
 class Session:
@@ -144,6 +198,13 @@ class Session:
         self.client = client
         self.id: str = started["session_id"]
         self.project: str = started["project"]
+        self._started = started
+
+    @property
+    def agent(self) -> AgentSettings:
+        from roost_protocol.records import AgentSettings
+
+        return typed(self._started["agent"], AgentSettings)
 
     def servers(self) -> ServerList:
         from roost_protocol.methods import ServerList

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+from collections.abc import Mapping
 
 from roost.dial import RESTART_COMMAND, unavailable
 from roost_protocol import PROTOCOL_VERSION
@@ -10,7 +12,6 @@ from roost_protocol.errors import Code, RoostError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
     from roost_protocol.events import Event
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
         approvals: bool
         one_shot: bool
         events: list[str] | None
+
+
+_CALLS = ("tools.call", "tools/call")
+_CHECK_FIRST = "Check whether it took effect before you repeat it."
 
 
 def session_params(options: SessionOptions, env: Mapping[str, str]) -> Json:
@@ -63,7 +68,52 @@ def check_version(info: Json) -> None:
         )
 
 
-def result_of(response: Json) -> Json:
+def encode(method: str, params: Json, request_id: int | None = None) -> bytes:
+    """Raises TypeError or ValueError for what JSON cannot spell, such as NaN."""
+    # The id goes first, where the daemon finds it even in a line that it cannot decode.
+    head = {} if request_id is None else {"id": request_id}
+    text = _encode({"jsonrpc": "2.0", **head, "method": method, "params": params})
+    return f"{text}\n".encode(errors="backslashreplace")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    import msgspec
+
+    return json.loads(msgspec.json.encode(value))
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
+
+
+def decode(line: bytes) -> Json:
+    """A reply that Python cannot hold, such as a 5,000-digit number, fails only its request."""
+    try:
+        message: Json = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        from roost_protocol.framing import salvage_id
+
+        request_id = salvage_id(line)
+        if request_id is None:
+            return {"method": "unreadable"}
+        problem = f"The request was answered, but Python cannot read the answer: {error}."
+        return {"id": request_id, "error": RoostError(Code.LIMIT, problem).to_wire()}
+    return message
+
+
+def is_anonymous_refusal(message: Json) -> bool:
+    """The daemon could not read a line's id. Whoever waits might otherwise wait for ever."""
+    return "error" in message and message.get("id") is None
+
+
+def result_of(response: Json, method: str | None = None) -> Json:
+    if method in _CALLS and is_anonymous_refusal(response):
+        raise RoostError(
+            Code.OUTCOME_UNKNOWN,
+            "The daemon refused this call or an earlier message: outcome unknown. "
+            f"{_CHECK_FIRST} It said: {response['error']['message']}",
+        )
     if error := response.get("error"):
         raise RoostError(error["code"], error["message"], error.get("data"))
     result: Json = response["result"]
@@ -71,13 +121,22 @@ def result_of(response: Json) -> Json:
 
 
 def connection_lost(method: str | None = None) -> RoostError:
-    if method in ("tools.call", "tools/call"):
+    """`method` is that of a request that was sent and got no reply."""
+    if method in _CALLS:
         return RoostError(
             Code.OUTCOME_UNKNOWN,
-            "The daemon went away during the call: outcome unknown. "
-            "Check whether it took effect before you repeat it.",
+            f"The daemon went away during the call: outcome unknown. {_CHECK_FIRST}",
         )
     return unavailable("The daemon closed the connection. Try again: it starts when needed.")
+
+
+def is_worth_redialling(error: RoostError) -> bool:
+    """A daemon on its way out still takes connections for a moment, and then drops them."""
+    return error.code == Code.DAEMON_UNAVAILABLE
+
+
+def not_connected() -> RoostError:
+    return unavailable("This client is closed, or not yet connected. Use it in its `with` block.")
 
 
 def typed(value: object, kind: type[T]) -> T:
