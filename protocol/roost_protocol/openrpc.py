@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from roost_protocol import __version__
-from roost_protocol.errors import Code
+from roost_protocol.errors import MEANINGS, Code
 from roost_protocol.events import EVENT_TYPES
 from roost_protocol.methods import METHODS
 
@@ -40,7 +40,7 @@ def document() -> dict[str, Any]:
         "methods": [describe(name) for name in METHODS],
         "components": {
             "schemas": schemas,
-            "errors": {code.name: {"code": code.value, "message": code.name} for code in Code},
+            "errors": {code.name: {"code": code.value, "message": MEANINGS[code]} for code in Code},
         },
         "x-events": {name: reference_of[kind] for name, kind in EVENT_TYPES.items()},
     }

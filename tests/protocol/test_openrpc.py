@@ -1,0 +1,104 @@
+"""`rpc.discover` is well formed, and true of the running daemon."""
+
+import json
+import re
+
+from jsonschema import Draft7Validator
+
+from roost_protocol import openrpc
+from roost_protocol.errors import Code
+from roost_protocol.events import EVENT_TYPES
+from roost_protocol.methods import METHODS
+from tests.harness import fake
+
+DOCUMENT = json.loads(json.dumps(openrpc.document()))
+
+
+def test_the_document_is_well_formed():
+    assert re.fullmatch(r"1\.\d+\.\d+", DOCUMENT["openrpc"])
+    assert DOCUMENT["info"].keys() == {"title", "version"}
+    standard = {key for key in DOCUMENT if not key.startswith("x-")}
+    assert standard == {"openrpc", "info", "methods", "components"}
+    assert [method["name"] for method in DOCUMENT["methods"]] == list(METHODS)
+    for method in DOCUMENT["methods"]:
+        assert METHODS[method["name"]].__doc__, "a method needs a description of its own"
+        required = [parameter["required"] for parameter in method["params"]]
+        assert required == sorted(required, reverse=True), "OpenRPC wants the optional ones last"
+        for descriptor in [*method["params"], method["result"]]:
+            assert descriptor["name"]
+            Draft7Validator.check_schema(descriptor["schema"])
+    for name, schema in DOCUMENT["components"]["schemas"].items():
+        assert re.fullmatch(r"[\w.-]+", name)
+        Draft7Validator.check_schema(schema)
+    errors = DOCUMENT["components"]["errors"]
+    assert {name: error["code"] for name, error in errors.items()} == dict(Code.__members__)
+    assert all(error["message"].endswith(".") for error in errors.values())
+
+
+def test_every_reference_resolves_and_every_schema_is_used():
+    references = set(re.findall(r'"\$ref": "(.*?)"', json.dumps(DOCUMENT)))
+    schemas = DOCUMENT["components"]["schemas"]
+    assert references == {f"#/components/schemas/{name}" for name in schemas}
+
+
+def validate(value, schema):
+    """Stricter than the document: only a tool may have fields that its schema does not name."""
+    schemas = {
+        name: each | {"additionalProperties": name == "Tool"}
+        for name, each in DOCUMENT["components"]["schemas"].items()
+    }
+    Draft7Validator({"allOf": [schema], "components": {"schemas": schemas}}).validate(value)
+
+
+def test_every_method_and_event_of_the_real_daemon_fits_its_schema(world):
+    world.configure(a=fake(), bad={"command": "no-such-command"}, off=fake(disabled=True))
+    world.write("project/.mcp.json", {"mcpServers": {"local": fake(env={"KEY": "value"})}})
+    world.settings(permissions={"ask": ["*echo"]})
+    unchecked = {method["name"]: method for method in DOCUMENT["methods"]}
+    peer = world.wire()
+
+    def check(name, through=peer, /, **params):
+        method = unchecked.pop(name)
+        described = {each["name"]: each for each in method["params"]}
+        assert {key for key, each in described.items() if each["required"]} <= params.keys()
+        for key, value in params.items():
+            validate(value, described[key]["schema"])
+        result = through.result(name, **params)
+        validate(result, method["result"]["schema"])
+        return result
+
+    here = {"cwd": str(world.project), "env": world.env}
+    assert check("rpc.discover") == DOCUMENT
+    check("daemon.info")
+    check("config.check", **here)
+    check("events.subscribe", since=0)
+    check("gateway.attach", world.wire(), **here)
+    check("session.start", **here, warm_up="wait", approvals=True)
+    shown = check("trust.show", project=here["cwd"])
+    check("trust.grant", project=here["cwd"], digest=shown["digest"])
+    check("servers.list")
+    check("trust.revoke", project=here["cwd"])
+    check("servers.add", name="new", entry=fake(disabled=True))
+    check("servers.remove", name="new")
+    check("servers.restart", name="a")
+    check("servers.logs", name="a", follow=True)
+    check("tools.list")
+    check("tools.describe", name="mcp__a__echo")
+    check("tools.search", query="text", limit=3)
+    turn_id = check("turn.start")["turn_id"]
+    check("tools.call", name="mcp__a__gate", arguments={"path": "/", "steps": 1}, turn_id=turn_id)
+    check("turn.end")
+    peer.result("tools.call", name="mcp__a__stderr", arguments={"text": "a line\n"})
+    peer.event("ServerLog")
+    peer.send("tools.call", name="mcp__a__echo")
+    approval_id = peer.event("ApprovalRequested")["approval_id"]
+    check("approval.answer", approval_id=approval_id, decision="once")
+    check("request.cancel", id=peer.send("tools.call", name="mcp__a__hang"))
+    check("session.end")
+    check("daemon.shutdown")
+    peer.event("Goodbye")
+    assert not unchecked
+
+    assert {event["type"] for event in peer.events()} == EVENT_TYPES.keys()
+    for event in peer.events():
+        validate(event, DOCUMENT["x-events"][event["type"]])
