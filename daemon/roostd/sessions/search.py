@@ -5,12 +5,17 @@ import re
 import sqlite3
 
 from roost_protocol import schemas
+from roostd.mcp import wire
 from roostd.sessions.toolset import Toolset
 from roostd.sessions.views import Route, View
 
-# Column weights: the tool's name, its server, its description and its parameters.
-_RANK = "bm25(tools, 5.0, 3.0, 2.0, 0.5)"
+# A description's first sentence says what the tool does; the rest often names other tools.
+_WEIGHTS = {"name": 5, "server": 3, "title": 2, "summary": 3, "details": 1, "parameters": 0.5}
+_RANK = f"bm25(tools, {', '.join(map(str, _WEIGHTS.values()))})"
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n\n")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# Japanese and Chinese have no spaces, so each character counts as a word.
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
 _MOST_WORDS = 32
 _KEPT_INDEXES = 4
 
@@ -23,31 +28,56 @@ _STOP_WORDS = frozenset(
     )
 )
 
+# The common vocabulary of software, and nothing that belongs to one server.
+_SYNONYMS = (
+    ("create", "make", "new", "add"),
+    ("delete", "remove", "erase"),
+    ("get", "read", "show", "view", "retrieve", "fetch"),
+    ("update", "edit", "modify", "change"),
+    ("search", "find", "lookup"),
+    ("run", "execute", "exec"),
+    ("write", "save"),
+    ("folder", "directory", "dir"),
+    ("repo", "repository"),
+    ("db", "database"),
+    ("k8s", "kubernetes"),
+    ("config", "configuration", "settings"),
+    ("image", "picture", "photo"),
+    ("issue", "bug", "ticket"),
+    ("diff", "compare", "difference"),
+    ("date", "time"),
+    ("pr", "pull request"),
+)
+_GROUP_OF = {word: group for group in _SYNONYMS for word in group}
+
 
 class Index:
     def __init__(self, routes: list[Route]) -> None:
         self._routes = routes
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        columns = ", ".join(_WEIGHTS)
         self._database.execute(
-            "CREATE VIRTUAL TABLE tools USING fts5"
-            "(name, server, description, parameters, content='', tokenize='porter unicode61')"
+            f"CREATE VIRTUAL TABLE tools USING fts5({columns}, content='', tokenize=porter)"
         )
         with self._database:
             self._database.executemany(
-                "INSERT INTO tools (rowid, name, server, description, parameters) "
-                "VALUES (?, ?, ?, ?, ?)",
+                f"INSERT INTO tools (rowid, {columns}) VALUES (?{', ?' * len(_WEIGHTS)})",
                 ((number, *_columns(route)) for number, route in enumerate(routes)),
             )
 
     def search(self, query: str, limit: int) -> list[Route]:
         """Words are quoted, so that nothing in a query is taken for FTS5 syntax."""
-        words = dict.fromkeys(re.findall(r"[^\W_]+", _with_humps_split(query[:2000]).lower()))
-        wanted = [word for word in words if word not in _STOP_WORDS] or list(words)
+        text = _spaced(_with_humps_split(query[:2000])).lower()
+        words = dict.fromkeys(re.findall(r"[^\W_]+", text))
+        wanted = ([word for word in words if word not in _STOP_WORDS] or list(words))[:_MOST_WORDS]
         if not wanted:
             return []
+        synonyms = {other for word in wanted for other in _GROUP_OF.get(word, ())} - set(wanted)
+        # FTS5 has no weights for terms, but it counts one that is given twice double.
+        terms = [*wanted, *wanted, *sorted(synonyms)] if synonyms else wanted
         rows = self._database.execute(
-            f"SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY {_RANK} LIMIT ?",
-            (" OR ".join(f'"{word}"' for word in wanted[:_MOST_WORDS]), limit),
+            f"SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY {_RANK}, rowid LIMIT ?",
+            (" OR ".join(f'"{term}"' for term in terms), limit),
         )
         return [self._routes[number] for (number,) in rows]
 
@@ -78,10 +108,18 @@ def _columns(route: Route) -> tuple[str, ...]:
         for each in schemas.properties(route.tool.schema())
     )
     names = map(_with_humps_split, (route.tool.name, route.server))
-    return (*names, route.tool.description(), parameters)
+    fields = route.tool.fields
+    annotated_title = wire.dig(wire.read(fields.get("annotations"), dict), "title")
+    title = wire.read(fields.get("title"), str) or str(annotated_title or "")
+    summary, *details = _SENTENCE_END.split(route.tool.description().strip(), maxsplit=1)
+    return tuple(map(_spaced, (*names, title, summary, "".join(details), parameters)))
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
 
 
 def _with_humps_split(text: str) -> str:
-    """ "GitHub" must match both "github" and "hub"."""
+    """Keeps the whole too: GitHub must match both "github" and "hub"."""
     split = _CAMEL_HUMP.sub(" ", text)
     return text if split == text else f"{text} {split}"
