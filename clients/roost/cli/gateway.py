@@ -7,6 +7,7 @@ set up the conversation. One blocking thread a direction keeps it small and give
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -19,195 +20,217 @@ from roost.cli.output import note
 from roost.cli.shared import session_options, trust_if_asked
 from roost.client import Client
 from roost.exchange import connection_lost, session_params
-from roost_protocol import limits
+from roost_protocol import limits, paths
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, LineBuffer, Oversized
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
-
 _CHUNK_BYTES = 120 * 1024  # Under malloc's threshold for mmap, which would cost two system calls.
+_M_MMAP_THRESHOLD = -3
 _LAST_REPLIES_SECONDS = 3
+_RETRY_SECONDS = 2
+_WATCH_SECONDS = 1
+_LISTEN = "subscriptions/listen"
+_TOO_LARGE = RoostError(Code.LIMIT, f"Larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.")
 
-# The daemon starts every line the same way.
-_REPLY = re.compile(rb'\{"jsonrpc":"2\.0","id":(?:(-?\d+)|("(?:[^"\\]|\\.)*"))')
+# The daemon starts every line the same way, so a result is passed on without being parsed.
+_REPLY = re.compile(
+    rb'\{"jsonrpc":"2\.0","id":(?:(-?\d+)|("(?:[^"\\]|\\.)*"))(?:,"error":\{"code":(-?\d+))?'
+)
 _EVENT = b'{"jsonrpc":"2.0","method":"event"'
+_SUBSCRIBED = b'{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged"'
+
+# Held while a line is on its way to the agent, so that no other line, and no exit, cuts into it.
+_writing = threading.RLock()
 
 
 def run(options: Namespace) -> int:
     for descriptor in (0, 1):
         os.set_blocking(descriptor, True)
-    Relay(options).run()
-    return 0
+    relay = Relay(options)
+    buffer = LineBuffer()
+    while chunk := os.read(0, _CHUNK_BYTES):
+        if b"\n" not in chunk:
+            _expect_long_lines()
+        relay.forward(buffer.feed(chunk))
+    relay.forward(buffer.feed(b"\n"))
+    relay.wait_for_last_replies()
+    os._exit(0)  # The other thread may be inside a read.
 
 
 class Relay:
     def __init__(self, options: Namespace) -> None:
         self._params = session_params(session_options(options), os.environ)
         self._params["search"] = options.search
+        # By request id: the method of each open request, and the lines that a new daemon needs.
+        self._open: dict[object, str] = {}
         self._setup: dict[object, str] = {}
+        # Held to send, attach or detach. Replies are passed on without it.
+        self._linking = threading.Condition(threading.Lock())
+        self._client: Client | None = None
         client = Client()
         trust_if_asked(client, options)  # Not again on reattaching: the files may have changed.
-        self._link = self._attach(client)
+        with self._linking:
+            self._attach(client)
 
-    def run(self) -> None:
-        buffer = LineBuffer()
-        while chunk := os.read(0, _CHUNK_BYTES):
-            if lines := buffer.feed(chunk):
-                self._forward(lines)
-        if lines := [line for line in buffer.feed(b"\n") if line]:
-            self._forward(lines)
-        self._link.wait_for_last_replies()
-        os._exit(0)  # The other thread may be inside a read.
+    def forward(self, lines: list[Line | Oversized]) -> None:
+        for line in lines:
+            if isinstance(line, Oversized):
+                _fail(line.id, "", _TOO_LARGE)
+            elif line:
+                with self._linking:
+                    self._forward(line)
 
-    def _attach(self, client: Client) -> Link:
+    def wait_for_last_replies(self) -> None:
+        """A script that pipes in requests wants its replies; an agent that has gone does not."""
+        deadline = time.monotonic() + _LAST_REPLIES_SECONDS
+        while self._open and time.monotonic() < deadline and not _has_hung_up(1, milliseconds=5):
+            pass
+        _writing.acquire(timeout=_LAST_REPLIES_SECONDS)
+
+    def _forward(self, line: Line) -> None:
+        # A call that is sent to a dead daemon would fail as "outcome unknown" for no reason.
+        while self._client and _has_hung_up(self._client.socket.fileno()):
+            self._linking.wait()
+        match _parse(line):
+            case {"id": int(id_) | str(id_), "method": str(method)}:
+                if not (self._client or self._reattach_for(id_, method)):
+                    return
+                self._open[id_] = method
+                if method in ("initialize", _LISTEN):
+                    self._setup[id_] = line.decode(errors="replace")
+            case {
+                "method": "notifications/cancelled",
+                "params": {"requestId": int(id_) | str(id_)},
+            }:
+                self._abandon(id_)
+        if self._client:
+            with contextlib.suppress(OSError):  # The other thread fails what is open.
+                self._client.socket.sendall(line + b"\n")
+
+    def _reattach_for(self, request_id: object, method: str) -> bool:
+        """Answers the request if not. Only real work starts a daemon that the user has stopped."""
+        if method == "ping":
+            _reply(request_id, result={})
+            return False
+        deadline = time.monotonic() + _RETRY_SECONDS
+        while True:
+            try:
+                self._attach(Client())
+                return True
+            except RoostError as error:
+                # A dying daemon's socket takes connections for a moment after it drops ours.
+                if error.code != Code.DAEMON_UNAVAILABLE or time.monotonic() > deadline:
+                    _note(error.message)
+                    _fail(request_id, method, error)
+                    return False
+            time.sleep(0.1)
+
+    def _attach(self, client: Client) -> None:
         try:
             client.request("gateway.attach", replay=list(self._setup.values()), **self._params)
         except BaseException:
             client.close()
             raise
-        return Link(client)
-
-    def _forward(self, lines: list[Line | Oversized]) -> None:
-        requests: dict[object, str] = {}
-        cancelled: list[object] = []
-        setup: dict[object, str] = {}
-        whole = []
-        for line in lines:
-            if isinstance(line, Oversized):
-                limit = f"{limits.MESSAGE_BYTES // limits.MIB} MiB"
-                self._link.fail(line.id, "", RoostError(Code.LIMIT, f"Larger than {limit}."))
-                continue
-            whole.append(line)
-            match _parse(line):
-                case {"id": int(id_) | str(id_), "method": str(method)}:
-                    if method in ("initialize", "subscriptions/listen"):
-                        setup[id_ if method != "initialize" else None] = line.decode(
-                            errors="replace"
-                        )
-                    if method != "subscriptions/listen":
-                        requests[id_] = method
-                case {
-                    "method": "notifications/cancelled",
-                    "params": {"requestId": int(id_) | str(id_)},
-                }:
-                    cancelled.append(id_)
-
-        # Attaching only on demand lets `roost daemon stop` stop the daemon for good.
-        while not self._link.send(whole, requests, cancelled) and (requests or setup):
-            try:
-                self._link = self._attach(Client())
-            except RoostError as error:
-                note(f"roost: {error.message}")
-                for request_id, method in requests.items():
-                    self._link.fail(request_id, method, error)
-                break
-        self._setup |= setup
-        for request_id in cancelled:
-            self._setup.pop(request_id, None)
-
-
-class Link:
-    """One connection to the daemon, with the thread that passes its lines to the agent."""
-
-    def __init__(self, client: Client) -> None:
         self._client = client
-        self._open: dict[object, str] = {}
-        self._is_alive = True
-        self._state = threading.Lock()
-        self._sending = threading.Lock()
-        threading.Thread(target=self._pump, daemon=True).start()
+        threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
-    def send(self, lines: list[Line], requests: dict[object, str], cancelled: list[object]) -> bool:
-        """False if the daemon is known to be gone; nothing was sent then."""
-        with self._state:
-            if not self._is_alive:
-                return False
-            self._open |= requests
-            for request_id in cancelled:
-                self._open.pop(request_id, None)
-        with self._sending, contextlib.suppress(OSError):  # The pump fails what is open.
-            self._client.socket.sendall(b"\n".join([*lines, b""]))
-        return True
+    def _serve(self, client: Client) -> None:
+        with contextlib.suppress(OSError):
+            while self._pass_on(client.reader.readline()):
+                pass
+        with self._linking:
+            for request_id, method in list(self._open.items()):
+                with _writing:
+                    self._abandon(request_id)
+                    _fail(request_id, method, connection_lost(method))
+            client.close()
+            self._client = None
+            self._linking.notify()
+        self._follow_next_daemon(client.info["pid"])
 
-    def fail(self, request_id: object, method: str, error: RoostError) -> None:
-        reply: Json = {"jsonrpc": "2.0", "id": request_id}
-        if method == "tools/call":
-            content = [{"type": "text", "text": error.message}]
-            reply["result"] = {"content": content, "isError": True, "resultType": "complete"}
-        else:
-            reply["error"] = error.to_wire()
-        with _writing:
-            _write(f"{json.dumps(reply)}\n".encode())
-
-    def wait_for_last_replies(self) -> None:
-        """A script that pipes in requests wants its replies; an agent that has gone does not."""
-        agent_gone = select.poll()
-        agent_gone.register(1, 0)
-        deadline = time.monotonic() + _LAST_REPLIES_SECONDS
-        while self._open and time.monotonic() < deadline and not agent_gone.poll(5):
-            pass
-        _writing.acquire(timeout=_LAST_REPLIES_SECONDS)
-
-    def _pump(self) -> None:
-        unfinished = b""
-        while chunk := self._read():
-            *lines, unfinished = (unfinished + chunk).split(b"\n")
-            with _writing:
-                _write(b"\n".join([*filter(self._is_for_agent, lines), b""]))
-                if len(unfinished) > _CHUNK_BYTES // 2:
-                    unfinished = self._stream(unfinished)
-        with self._state:
-            self._is_alive = False
-        for request_id, method in self._open.items():
-            self.fail(request_id, method, connection_lost(method))
-        self._open.clear()
-        with self._sending:
-            self._client.close()
-
-    def _stream(self, head: bytes) -> bytes:
-        """Passes a long line on as it arrives. Returns what follows it."""
-        _write(head)
-        while chunk := self._read():
-            if end := chunk.find(b"\n") + 1:
-                self._is_for_agent(head)
-                _write(chunk[:end])
-                *lines, rest = chunk[end:].split(b"\n")
-                _write(b"\n".join([*filter(self._is_for_agent, lines), b""]))
-                return rest
-            _write(chunk)
-        _write(b"\n")  # The line is broken, but the next one is whole.
-        return b""
-
-    def _is_for_agent(self, line: bytes) -> bool:
-        """Also notes that a reply's request is no longer open."""
-        if reply := _REPLY.match(line):
-            self._open.pop(int(reply[1]) if reply[1] else json.loads(reply[2]), None)
-        elif line.startswith(_EVENT):
-            if message := json.loads(line)["params"].get("message"):
-                with contextlib.suppress(OSError):
-                    note(f"roost: {message}")
+    def _pass_on(self, line: bytes) -> bool:
+        """False at the end of the stream. Half a line would not be MCP, so it is dropped."""
+        if not line.endswith(b"\n"):
             return False
+        if len(line) > _CHUNK_BYTES:
+            _expect_long_lines()
+        if line.startswith(_EVENT):
+            if message := json.loads(line)["params"].get("message"):
+                _note(message)
+            return True
+        with _writing:
+            if reply := _REPLY.match(line):
+                number, text, code = reply.groups()
+                request_id = int(number) if number else json.loads(text)
+                if code is None:
+                    self._open.pop(request_id, None)
+                elif int(code) == Code.DAEMON_UNAVAILABLE:
+                    return True  # It is stopping. The request fails like any other that is lost.
+                else:
+                    self._abandon(request_id)
+            elif line.startswith(_SUBSCRIBED):
+                meta = json.loads(line)["params"]["_meta"]
+                self._open.pop(meta["io.modelcontextprotocol/subscriptionId"], None)
+            _write(line)
         return True
 
-    def _read(self) -> bytes:
-        try:
-            return self._client.reader.read1(_CHUNK_BYTES)
-        except OSError:
-            return b""
+    def _abandon(self, request_id: object) -> None:
+        self._open.pop(request_id, None)
+        self._setup.pop(request_id, None)
+
+    def _follow_next_daemon(self, last_pid: int) -> None:
+        """Lets an idle agent hear of changes again. To try the socket would make systemd start
+        a daemon, so this watches the pid in the lock file."""
+        while self._client is None:
+            time.sleep(_WATCH_SECONDS)
+            with self._linking, contextlib.suppress(OSError, ValueError, RoostError):
+                with open(f"{paths.socket_path(os.environ)}.lock") as lock:
+                    pid = int(lock.readline())
+                if pid != last_pid and self._client is None:
+                    last_pid = pid
+                    self._attach(Client(start=False))
 
 
-# Held while a line is on its way to the agent, so that no other gets into the middle of it.
-_writing = threading.Lock()
+@functools.cache
+def _expect_long_lines() -> None:
+    """Unless its threshold is pinned, glibc keeps twice the longest line's memory for good."""
+    import ctypes
+
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
 
 
-def _write(data: bytes) -> None:
+def _has_hung_up(descriptor: int, milliseconds: int = 0) -> bool:
+    hangups = select.poll()
+    hangups.register(descriptor, 0)
+    return bool(hangups.poll(milliseconds))
+
+
+def _fail(request_id: object, method: str, error: RoostError) -> None:
+    if method == "tools/call":
+        content = [{"type": "text", "text": error.message}]
+        _reply(request_id, result={"content": content, "isError": True, "resultType": "complete"})
+    else:
+        _reply(request_id, error=error.to_wire())
+
+
+def _reply(request_id: object, **outcome: object) -> None:
+    _write(f"{json.dumps({'jsonrpc': '2.0', 'id': request_id, **outcome})}\n".encode())
+
+
+def _write(line: bytes) -> None:
+    rest = memoryview(line)
     try:
-        while data:
-            data = data[os.write(1, data) :]
+        with _writing:
+            while rest:
+                rest = rest[os.write(1, rest) :]
     except OSError:
         os._exit(0)  # The agent has gone.
+
+
+def _note(message: str) -> None:
+    with contextlib.suppress(OSError):  # An agent may close stderr.
+        note(f"roost: {message}")
 
 
 def _parse(line: Line) -> object:

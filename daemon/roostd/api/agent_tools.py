@@ -3,7 +3,7 @@
 Agents' SDKs validate a whole list or result at once, so one odd member would cost them all of it.
 """
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -11,6 +11,7 @@ from msgspec import Meta, Raw, Struct
 from roost_protocol.codec import EMPTY_OBJECT, Members
 from roost_protocol.errors import Code, RoostError
 from roostd.mcp import wire
+from roostd.servers import failures
 from roostd.sessions.session import Session
 from roostd.sessions.toolset import Toolset
 from roostd.sessions.views import Route, encode_items, join_items
@@ -21,8 +22,32 @@ SEARCH = "search_tools"
 CALL = "call_tool"
 
 _NULL = Raw(b"null")
+_TRUE = Raw(b"true")
+_FALSE = Raw(b"false")
 _NO_CONTENT = Raw(b"[]")
-_TYPE_OF_FIELD: dict[str, type] = {"title": str, "annotations": dict, "icons": list, "_meta": dict}
+
+# The rest of a tool is for the agent's program, which never sees what a search finds.
+_FOR_THE_MODEL = ("name", "description", "inputSchema", "annotations")
+
+
+class _Icon(Struct, rename="camel"):
+    src: str
+    mime_type: str = ""
+    sizes: tuple[str, ...] = ()
+    theme: Literal["light", "dark"] = "light"
+
+
+_TOOL_TYPES: dict[str, Any] = {
+    "title": str,
+    "annotations": dict,
+    "icons": list[_Icon],
+    "outputSchema": dict,
+    "_meta": dict,
+}
+_ANNOTATION_TYPES: dict[str, Any] = {
+    "title": str,
+    **{f"{hint}Hint": bool for hint in ("readOnly", "destructive", "idempotent", "openWorld")},
+}
 
 
 class _Search(Struct):
@@ -30,7 +55,9 @@ class _Search(Struct):
     limit: Annotated[int, Meta(ge=1, le=50)] = 5
 
 
-class _Call(Struct):
+class _Call(Struct, forbid_unknown_fields=True):
+    """Or a tool's arguments, put beside its name by mistake, would be dropped in silence."""
+
     name: str
     arguments: Raw = EMPTY_OBJECT
 
@@ -44,21 +71,45 @@ def listing(tools: Toolset, is_modern: bool) -> Raw:
 
 def adapt_result(result: Members, is_modern: bool) -> Members:
     """Changes the envelope to fit the agent's era. What the tool produced stays as it is."""
+    content = result.setdefault("content", _NO_CONTENT)
+    if memoryview(content)[0] != ord("["):
+        text = wire.read(content, str) or bytes(content).decode()
+        result["content"] = _NO_CONTENT if content == _NULL else text_result(text)["content"]
+    if "_meta" in result and not wire.is_object(result["_meta"]):
+        del result["_meta"]
+    if (flag := result.get("isError", _FALSE)) not in (_TRUE, _FALSE):
+        result["isError"] = _FALSE if bytes(flag) in (b"null", b"0", b'"false"') else _TRUE
     if not is_modern:
         result.pop("resultType", None)
-        structured = result.get("structuredContent")
-        # Before 2026 it had to be an object; anything else can only travel as text.
-        if structured is not None and not wire.is_object(structured):
-            del result["structuredContent"]
-            if structured != _NULL and result.get("content", _NO_CONTENT) == _NO_CONTENT:
-                result["content"] = text_result(bytes(structured).decode())["content"]
-    result.setdefault("content", _NO_CONTENT)
+        if not wire.is_object(result.get("structuredContent", EMPTY_OBJECT)):
+            _move_to_text(result)
     return result
+
+
+def _move_to_text(result: Members) -> None:
+    """Before 2026, structured content had to be an object; anything else can only be text."""
+    structured = result.pop("structuredContent")
+    blocks = wire.read(result["content"], list[Raw]) or []
+    texts = (wire.dig(wire.read(block, dict), "text") for block in blocks)
+    values = (wire.read(Raw(text), object) for text in texts if isinstance(text, str))
+    if structured != _NULL and wire.read(structured, object) not in values:
+        block = {"type": "text", "text": bytes(structured).decode()}
+        result["content"] = Raw(msgspec.json.encode([*blocks, block]))
 
 
 def text_result(text: str, *, is_error: bool = False) -> Members:
     content = msgspec.json.encode([{"type": "text", "text": text}])
-    return {"content": Raw(content), "isError": Raw(b"true" if is_error else b"false")}
+    return {"content": Raw(content), "isError": _TRUE if is_error else _FALSE}
+
+
+def notes(session: Session) -> list[str]:
+    """Why tools are missing. A server's stderr, which follows the first line, is left out."""
+    failed = [
+        failures.note(name, member.error.partition("\n")[0])
+        for name, member in session.members.items()
+        if member.error
+    ]
+    return session.config.notes + failed
 
 
 def search_guide(session: Session) -> str:
@@ -96,8 +147,13 @@ async def run_search(session: Session, arguments: Raw) -> Members:
     wanted = _arguments(arguments, _Search)
     await session.announcer.warm.wait()
     found = await search(await session.current_tools(), wanted.query, wanted.limit)
-    tools = [_tool(route, is_modern=True) for route in found]
-    return text_result(msgspec.json.encode({"tools": tools}).decode())
+    whole = (_tool(route, is_modern=True) for route in found)
+    answer: dict[str, object] = {
+        "tools": [{key: tool[key] for key in _FOR_THE_MODEL if key in tool} for tool in whole]
+    }
+    if missing := notes(session):
+        answer["notes"] = missing
+    return text_result(msgspec.json.encode(answer).decode())
 
 
 def unwrap_call(arguments: Raw) -> tuple[str, Raw]:
@@ -113,25 +169,38 @@ def _arguments(raw: Raw, kind: type[T]) -> T:
 
 
 def _tool(route: Route, is_modern: bool) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        key: raw
-        for key, raw in route.tool.fields.items()
-        if raw != _NULL and wire.read(raw, _TYPE_OF_FIELD.get(key, Raw)) is not None
-    }
+    fields = _well_typed(route.tool.fields, _TOOL_TYPES)
     fields["name"] = route.name
     fields.pop("execution", None)  # It describes tasks, which the gateway does not offer.
+    if annotations := wire.read(fields.get("annotations"), Members):
+        fields["annotations"] = _well_typed(annotations, _ANNOTATION_TYPES)
     schema = route.tool.schema()
     if (repaired := _repaired(schema)) != schema:
         fields["inputSchema"] = repaired
+    # An agent checks results against this schema, so a repair could refuse a good result.
     output = wire.read(fields.get("outputSchema"), dict)
-    if output is None or not (is_modern or _repaired(output) == output):
-        fields.pop("outputSchema", None)
+    if output is not None:
+        fits = (
+            isinstance(output.get("$schema", ""), str) if is_modern else _repaired(output) == output
+        )
+        if not fits:
+            del fields["outputSchema"]
     return fields
+
+
+def _well_typed(members: Members, types: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: raw
+        for key, raw in members.items()
+        if raw != _NULL and wire.read(raw, types.get(key, Raw)) is not None
+    }
 
 
 def _repaired(schema: dict[str, Any]) -> dict[str, Any]:
     """The schema with the root that MCP's own types demand."""
     repaired = {**schema, "type": "object"}
+    if not isinstance(repaired.get("$schema", ""), str):
+        del repaired["$schema"]
     required, properties = repaired.pop("required", None), repaired.pop("properties", None)
     if isinstance(required, list):
         repaired["required"] = [name for name in required if isinstance(name, str)]

@@ -33,11 +33,11 @@ from roostd.mcp import wire
 from roostd.processes import trees
 from roostd.servers import failures
 from roostd.sessions import calls, naming
-from roostd.sessions.views import View
 
 _EVENTS = ["Info", "ServerStateChanged", "ExtensionRefreshed", "ToolUpdate"]
 _CAPABILITIES = {"tools": {"listChanged": True}}
 _COMPLETE = Raw(b'"complete"')
+_FROM_LAST_DAEMON = object()
 
 
 class _Meta(Struct, gc=False):
@@ -73,7 +73,8 @@ class Gateway:
         self._is_initialized = False
         self._subscriptions: set[RequestId] = set()
         self._progress_tokens: dict[RequestId | None, RequestId] = {}
-        self._listed: tuple[View, ...] | None = None
+        # What the agent's tool list was made from. None until warm-up ends or it asks.
+        self._listed: object = None
         self._failures: dict[str, str] = {}
 
         options = {
@@ -87,18 +88,21 @@ class Gateway:
     def take_over(self, replay: list[str]) -> None:
         self._connection.dispatch = self._dispatch
         self._is_attached = True
-        for note in self._notes():
+        for note in self._session.config.notes:
             self._pass_note(note)
+        for name, member in self._session.members.items():
+            self._report_failure(name, member.error)
         for line in replay:
             message = decode_message(line.encode())
             self._is_initialized |= message.method == "initialize"
             if message.method == "subscriptions/listen":
-                self._subscribe(message.id, _decode_params(message.params) or _Params())
+                self._subscribe(message.id, _params_of(message))
         if replay:
-            self._listed = ()  # The agent has a list from the last daemon, which may differ.
+            self._listed = _FROM_LAST_DAEMON
 
     def send_event(self, event: BaseEvent, line: bytes) -> None:
-        if not self._is_attached:
+        # An agent that heard of a change would list again, and so start the next daemon.
+        if not self._is_attached or self._is_stopping():
             return
         match event:
             case ToolUpdate() if event.request_id in self._progress_tokens:
@@ -112,17 +116,21 @@ class Gateway:
                 self._notify(wire.PROGRESS, params)
             case Info():
                 self._pass_note(event.message)
-            case ServerStateChanged(error=str(error)) if self._failures.get(event.name) != error:
-                self._failures[event.name] = error  # Retries that fail alike are not news.
-                self._pass_note(failures.note(event.name, error))
-            case ExtensionRefreshed() if self._listed not in (None, self._session.tools.views):
-                self._announce_change()
+            case ServerStateChanged(state="connected"):
+                self._failures.pop(event.name, None)
+            case ServerStateChanged():
+                self._report_failure(event.name, event.error)
+            case ExtensionRefreshed():
+                listed, self._listed = self._listed, self._offer()
+                if listed not in (None, self._listed):
+                    self._announce_change()
 
     async def _dispatch(self, connection: Connection, message: Message) -> object:
-        try:
-            params = _decode_params(message.params) or _Params()
-        except msgspec.DecodeError as error:
-            raise RoostError(Code.INVALID_PARAMS, f"Invalid params: {error}") from None
+        params = _params_of(message)
+        if message.id is None:
+            if message.method == wire.CANCELLED and params.request_id is not None:
+                self._cancel(params.request_id)
+            return None
         is_modern = _check_modern(params.meta) or message.method == "server/discover"
         result: dict[str, Any] = {}
         match message.method:
@@ -135,11 +143,8 @@ class Gateway:
             case "server/discover":
                 result = self._introduction() | _uncached()
                 result["supportedVersions"] = wire.MODERN_VERSIONS
-            case "subscriptions/listen" if is_modern and message.id is not None:
+            case "subscriptions/listen" if is_modern:
                 self._listen(message.id, params)
-            case wire.CANCELLED if params.request_id is not None:
-                self._subscriptions.discard(params.request_id)
-                connection.cancel(params.request_id, replies=False)
             case "ping":
                 pass
             case _:
@@ -158,7 +163,7 @@ class Gateway:
 
     def _introduction(self) -> dict[str, Any]:
         paragraphs = [agent_tools.search_guide(self._session)] if self._searches else []
-        if notes := self._notes():
+        if notes := agent_tools.notes(self._session):
             paragraphs.append("\n- ".join(["Tell the user about these notes from Roost:", *notes]))
         instructions = {"instructions": "\n\n".join(paragraphs)} if paragraphs else {}
         return {"capabilities": _CAPABILITIES, **instructions}
@@ -170,15 +175,24 @@ class Gateway:
             listing = agent_tools.search_tools(session)
         else:
             await session.announcer.warm.wait()
-            tools = await session.current_tools()
-            self._listed = tools.views
-            listing = agent_tools.listing(tools, is_modern)
+            listing = agent_tools.listing(await session.current_tools(), is_modern)
+        if self._is_stopping():  # Warm-up was cut short, and an agent would keep the short list.
+            raise RoostError(Code.DAEMON_UNAVAILABLE, "The daemon is stopping. Try again.")
+        self._listed = self._offer()
         return {"tools": listing, **(_uncached() if is_modern else {})}
 
-    async def _call(
-        self, request_id: RequestId | None, params: _Params, is_modern: bool
-    ) -> Members:
+    def _is_stopping(self) -> bool:
+        return self._connection.daemon.stop_requested.done()
+
+    def _offer(self) -> object:
+        """Changes whenever the tool list does."""
+        session = self._session
+        return agent_tools.search_guide(session) if self._searches else session.tools.views
+
+    async def _call(self, request_id: RequestId, params: _Params, is_modern: bool) -> Members:
         name, arguments = params.name, params.arguments
+        if not name:
+            raise RoostError(Code.INVALID_PARAMS, "Invalid params: `name` is missing.")
         if params.meta and params.meta.progress_token is not None:
             self._progress_tokens[request_id] = params.meta.progress_token
         try:
@@ -192,6 +206,11 @@ class Gateway:
         finally:
             self._progress_tokens.pop(request_id, None)
         return agent_tools.adapt_result(result, is_modern)
+
+    def _cancel(self, request_id: RequestId) -> None:
+        self._subscriptions.discard(request_id)
+        self._progress_tokens.pop(request_id, None)
+        self._connection.cancel(request_id, replies=False)
 
     def _listen(self, request_id: RequestId, params: _Params) -> None:
         honoured = {"toolsListChanged": True} if self._subscribe(request_id, params) else {}
@@ -207,18 +226,15 @@ class Gateway:
         return True
 
     def _announce_change(self) -> None:
-        self._listed = self._session.tools.views
-        if self._searches:
-            return
         if self._is_initialized:
             self._notify(wire.TOOLS_CHANGED, {})
         for subscription in self._subscriptions:
             self._notify(wire.TOOLS_CHANGED, {"_meta": {wire.SUBSCRIPTION_KEY: subscription}})
 
-    def _notes(self) -> list[str]:
-        members = self._session.members.values()
-        failed = [failures.note(member.name, member.error) for member in members if member.error]
-        return self._session.config.notes + failed
+    def _report_failure(self, name: str, error: str | None) -> None:
+        if error and self._failures.get(name) != error:  # Retries that fail alike are not news.
+            self._failures[name] = error
+            self._pass_note(failures.note(name, error))
 
     def _pass_note(self, note: str) -> None:
         """The relay writes events to its stderr."""
@@ -228,8 +244,19 @@ class Gateway:
         self._connection.send(encode_line(Notification(method, params)))
 
 
+def _params_of(message: Message) -> _Params:
+    try:
+        return _decode_params(message.params) or _Params()
+    except msgspec.DecodeError as error:
+        raise RoostError(Code.INVALID_PARAMS, f"Invalid params: {error}.") from None
+
+
 def _check_modern(meta: _Meta | None) -> bool:
-    if meta is None or meta.version is None:
+    if meta is None or meta.version in wire.LEGACY_VERSIONS:
+        return False
+    if meta.version is None:
+        if meta.capabilities:
+            raise RoostError(Code.INVALID_PARAMS, f"_meta lacks {wire.VERSION_KEY}")
         return False
     if meta.version not in wire.MODERN_VERSIONS:
         data = {"supported": wire.MODERN_VERSIONS + wire.LEGACY_VERSIONS, "requested": meta.version}

@@ -1,0 +1,83 @@
+"""An agent of either era, which checks all that it reads against the official SDK's wire types."""
+
+import json
+
+import pytest
+from mcp_types import jsonrpc_message_adapter, methods
+
+from tests.harness import Peer
+
+LEGACY, MODERN = "2025-11-25", "2026-07-28"
+KEY = "io.modelcontextprotocol/"
+CHANGED = "notifications/tools/list_changed"
+
+both_eras = pytest.mark.parametrize("version", [LEGACY, MODERN])
+
+
+class Agent(Peer):
+    """Starts `roost mcp` and opens the conversation."""
+
+    def __init__(self, world, *options, version=LEGACY, env=()):
+        gateway = world.gateway(*options, env=env)
+        super().__init__(gateway.reader, gateway.write)
+        self.process = gateway.process
+        self.version = version
+        self.replies = []
+        self._methods = {}
+        if version == MODERN:
+            self.introduction = self.result("server/discover")
+        else:
+            client = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+            self.introduction = self.result("initialize", protocolVersion=version, **client)
+            self.notify("notifications/initialized")
+
+    def send(self, method, id=None, /, **params):
+        if self.version == MODERN:
+            meta = {f"{KEY}protocolVersion": MODERN, f"{KEY}clientCapabilities": {}}
+            params["_meta"] = meta | params.get("_meta", {})
+        id = super().send(method, id, **params)
+        self._methods[id] = method
+        return id
+
+    def read(self):
+        message = super().read()
+        jsonrpc_message_adapter.validate_python(message)
+        if "method" in message:
+            methods.parse_server_notification(message["method"], self.version, message["params"])
+            return message
+        self.replies.append(message["id"])
+        if "result" in message:
+            method = self._methods[message["id"]]
+            methods.validate_server_result(method, self.version, message["result"])
+        return message
+
+    def tools(self):
+        return {tool["name"]: tool for tool in self.result("tools/list")["tools"]}
+
+    def call(self, tool, /, **arguments):
+        return self.result("tools/call", name=tool, arguments=arguments)
+
+    def search(self, query):
+        return json.loads(self.call("search_tools", query=query)["content"][0]["text"])
+
+    def listen(self, id="changes"):
+        """Asks for `list_changed`, which the handshake era gets unasked."""
+        if self.version == MODERN:
+            wanted = {"toolsListChanged": True, "promptsListChanged": True}
+            self.send("subscriptions/listen", id, notifications=wanted)
+            assert self.notification("notifications/subscriptions/acknowledged")["params"] == {
+                "notifications": {"toolsListChanged": True},
+                "_meta": {f"{KEY}subscriptionId": id},
+            }
+
+    def change(self):
+        """Waits for `list_changed`, and returns its subscription."""
+        return self.notification(CHANGED)["params"].get("_meta", {}).get(f"{KEY}subscriptionId")
+
+    def finish(self):
+        """Closes stdin, reads the rest, and returns stderr."""
+        self.process.stdin.close()
+        while self.reader.peek():
+            self.read()
+        assert self.process.wait() == 0
+        return self.process.stderr.read().decode()
