@@ -18,6 +18,9 @@ from roostd.config.locations import Source
 from roostd.config.problems import BadEntry, Malformed, explain
 from roostd.masking import Secrets
 
+# An untrusted project's file is read too, and must not be able to keep the daemon busy.
+MOST_SERVERS = 10_000
+
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:[\s"']|$)""")
 _RUN_ELSEWHERE = ("ssh", "docker", "podman", "kubectl")
@@ -148,7 +151,10 @@ def parse_definitions(source: Source, data: bytes) -> dict[str, Definition]:
     document = jsonc.parse(jsonc.decode_text(data))
     found: dict[str, Definition] = {}
     for wrapper in wrappers_in(document, source):
-        for name, raw in servers_under(document, wrapper).items():
+        servers = servers_under(document, wrapper)
+        if len(found) + len(servers) > MOST_SERVERS:
+            raise Malformed(f"more than the limit of {MOST_SERVERS} servers", "Remove some")
+        for name, raw in servers.items():
             if name not in found:
                 found[name] = Definition(name, source, raw)
     return found

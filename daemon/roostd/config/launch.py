@@ -47,7 +47,7 @@ class Launch:
             if definition.entry.url:
                 self._resolve_http(definition.entry.url)
             else:
-                self._resolve_stdio(definition.entry.command or "", files)
+                self._resolve_stdio((definition.entry.command or "").strip(), files)
         except placeholders.Unset as unset:
             raise self._explain(unset) from None
         self.identity: tuple[Hashable, ...] = (

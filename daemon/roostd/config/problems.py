@@ -1,6 +1,8 @@
 """What can be wrong with config. No message quotes a value, which may be a secret."""
 
+import functools
 import re
+from typing import Literal, get_args, get_origin
 
 import msgspec
 
@@ -29,12 +31,17 @@ def explain(error: msgspec.ValidationError, kind: type[msgspec.Struct]) -> tuple
     """The cause and the remedy, for a key of `kind` that has the wrong type or value."""
     complaint, _, path = str(error).rpartition(" - at `$.")
     key = re.sub(r"\[.*", "", path.rstrip("`"))
-    info = msgspec.inspect.type_info(kind)
-    assert isinstance(info, msgspec.inspect.StructType)
-    for field in info.fields:
-        if field.encode_name == key and isinstance(field.type, msgspec.inspect.LiteralType):
-            choices = ", ".join(f'"{value}"' for value in field.type.values)
-            return f'"{key}" has an unknown value', f"Use one of {choices}"
+    if choices := _choices(kind).get(key):
+        return f'"{key}" has an unknown value', f"Use one of {choices}"
     complaint = complaint.replace(" | null", "").replace("`", "").replace("Expected", "expected")
     place = f'an item of "{key}"' if "[" in path else f'"{key}"'
     return f"{place} is wrong: {complaint}", "Correct that key"
+
+
+@functools.cache
+def _choices(kind: type[msgspec.Struct]) -> dict[str, str]:
+    return {
+        field.encode_name: ", ".join(f'"{value}"' for value in get_args(field.type))
+        for field in msgspec.structs.fields(kind)
+        if get_origin(field.type) is Literal
+    }

@@ -52,7 +52,9 @@ def parse_settings(data: bytes) -> Settings:
 
 
 def _parse(data: bytes, kind: type[T]) -> T:
+    document = jsonc.parse(jsonc.decode_text(data))
+    given = {key: value for key, value in document.items() if value is not None}
     try:
-        return msgspec.convert(jsonc.parse(jsonc.decode_text(data)), kind, strict=False)
+        return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise Malformed(*explain(error, kind)) from None

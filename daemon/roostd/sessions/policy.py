@@ -59,7 +59,7 @@ class Policy(NamedTuple):
     def for_entry(self, entry: Entry) -> "Policy":
         return self._replace(
             enabled_tools=tuple(filter(None, (entry.enabled_tools, entry.include_tools))),
-            disabled_tools=entry.disabled_tools + entry.exclude_tools,
+            disabled_tools=tuple(map(str.strip, entry.disabled_tools + entry.exclude_tools)),
         )
 
     def judge(self, server: str, tool: str, name: str) -> Verdict | None:

@@ -16,7 +16,7 @@ def test_the_spellings_of_a_transport(configured):
     for kind in (None, "http", "streamable-http", "streamableHttp", "url"):
         for key in ("url", "serverUrl", "httpUrl"):
             assert configured({"type": kind, key: URL}).launch.url == URL
-    assert configured({"type": "stdio", "command": "sh"}).launch.argv[0].endswith("/sh")
+    assert configured({"type": "stdio", "command": "sh "}).launch.argv[0].endswith("/sh")
     for host in ("localhost", "127.0.0.2", "[::1]"):
         assert configured({"url": f"http://{host}:1/"}).launch
 

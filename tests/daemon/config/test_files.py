@@ -120,6 +120,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(world, load):
         (CLEAN.encode("utf-16-le"), "line 1, column 2: not UTF-8 text. Save"),
         pytest.param('{"a":' * 500_000, "deeper than the limit of 32", id="deep"),
         pytest.param(" " * (limits.CONFIG_BYTES + 1), "limit of 4 MiB", id="large"),
+        pytest.param({"servers": dict.fromkeys(range(10_001))}, "10000 servers", id="many"),
     ],
 )
 def test_a_broken_file_is_named_with_the_place_but_never_quoted(world, load, content, message):
@@ -152,7 +153,7 @@ def test_a_line_that_the_env_file_cannot_mean_is_not_skipped(world, load):
 def test_rules_add_up_and_those_of_other_programs_are_left_alone(world, load):
     permissions = {"deny": ["Bash(rm *)", {"tool": "x"}, "a_*"], "ask": ["b"], "mode": "plan"}
     world.write(".ante/settings.json", {"permissions": permissions, "naming": 7, "theme": {}})
-    world.settings(permissions={"deny": ["c"], "ask": ["d"]}, naming="flat")
+    world.settings(permissions={"deny": ["c"], "ask": ["d"]}, naming="flat", agent=None)
     config = load()
     assert (config.deny, config.ask, config.settings.naming) == (("a_*", "c"), ("b", "d"), "flat")
 
@@ -183,7 +184,6 @@ def test_the_call_timeout_takes_only_a_positive_whole_number(world, load):
 
 def test_with_no_config_or_mcp_off_nothing_is_spawned_and_aiohttp_is_not_imported(world):
     daemon = world.daemon()
-    before = daemon.children(recursive=True)
     assert world.session().tools() == []
     world.configure(f=fake(), web={"url": "http://127.0.0.1:9/mcp"})
     assert world.session(env={"INK_MCP": "0"}).tools() == []
@@ -191,9 +191,9 @@ def test_with_no_config_or_mcp_off_nothing_is_spawned_and_aiohttp_is_not_importe
     def has_aiohttp():
         return any("aiohttp" in each.path for each in daemon.memory_maps())
 
-    assert daemon.children(recursive=True) == before and not has_aiohttp()
+    assert not daemon.children() and not has_aiohttp()
     world.session()
-    assert daemon.children(recursive=True) != before and has_aiohttp()
+    assert daemon.children() and has_aiohttp()
 
 
 def test_hundreds_of_servers_and_a_call_starts_one(world):

@@ -46,7 +46,7 @@ def test_filters_entries_and_rules_hold_in_lists_and_calls(world):
         ({"enabled_tools": ["Drop.Table"]}, {"Drop.Table"}),
         ({"enabled_tools": []}, set(TOOLS)),
         ({"includeTools": ["read", "read_all"]}, reads),
-        ({"disabledTools": ["write"], "excludeTools": ["Drop.Table"]}, reads),
+        ({"disabledTools": ["write "], "excludeTools": ["Drop.Table"]}, reads),
     ]:
         world.configure({"my-db": entry | keys})
         assert usable(session, everything) == expected, keys
