@@ -184,7 +184,9 @@ def test_the_call_timeout_takes_only_a_positive_whole_number(world, load):
 
 def test_with_no_config_or_mcp_off_nothing_is_spawned_and_aiohttp_is_not_imported(world):
     daemon = world.daemon()
-    assert world.session().tools() == []
+    unconfigured = world.session()
+    assert unconfigured.tools() == []
+    unconfigured.request("session.end")  # Or the edit below would reach it.
     world.configure(f=fake(), web={"url": "http://127.0.0.1:9/mcp"})
     assert world.session(env={"INK_MCP": "0"}).tools() == []
 
