@@ -17,8 +17,8 @@ def call(name, arguments=None, **more):
 
 
 class Endpoint(ThreadingHTTPServer):
-    """A reply is text, a list of calls, a Refusal, raw bytes, or a function of the request that
-    returns one. The last reply is repeated."""
+    """A reply is text, a list of calls, a Refusal, raw bytes or a generator of them, or a function
+    of the request that returns one. The last reply is repeated."""
 
     def __init__(self, world, *script):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -48,16 +48,17 @@ class _Handler(BaseHTTPRequestHandler):
         reply = reply(request) if callable(reply) else reply
         if isinstance(reply, Refusal):
             body = json.dumps({"error": {"message": reply.message}}).encode()
-            self._send(reply.status, "application/json", body)
-        else:
-            body = reply if isinstance(reply, bytes) else _stream(reply, len(self.server.requests))
-            self._send(200, "text/event-stream", body)
+            self._send(reply.status, "application/json", [body])
+            return
+        if isinstance(reply, str | list):
+            reply = _stream(reply, len(self.server.requests))
+        self._send(200, "text/event-stream", [reply] if isinstance(reply, bytes) else reply)
 
-    def _send(self, status, content_type, body):
+    def _send(self, status, content_type, parts):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.writelines(parts)
 
     def log_message(self, *_):
         pass

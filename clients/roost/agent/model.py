@@ -41,13 +41,18 @@ class Model:
         self._settings = settings
         url = urlsplit(settings.base_url)
         self._address = url.netloc.rpartition("@")[2]
+        try:
+            # A proxy cannot reach this machine's loopback.
+            http = openai.DefaultAsyncHttpxClient(trust_env=url.hostname not in _LOOPBACK)
+        except (ImportError, OSError, ValueError) as error:
+            remedy = "Check the proxy and certificate variables."
+            raise self._failure(f"cannot be reached: {error}", remedy) from None
         self._client = openai.AsyncOpenAI(
             base_url=settings.base_url,
             api_key=settings.api_key or "none",  # The package wants one; a local endpoint does not.
-            # A proxy cannot reach this machine's loopback.
-            http_client=openai.DefaultAsyncHttpxClient(trust_env=url.hostname not in _LOOPBACK),
+            http_client=http,
         )
-        self._completions = self._client.chat.completions
+        self._completions = self._client.chat.completions  # Imports much, on first use.
 
     async def __aenter__(self) -> Self:
         return self
@@ -69,7 +74,7 @@ class Model:
         except openai.APIConnectionError as error:
             cause = f"gave no answer: {str(error.__cause__ or '') or error.message}"
             raise self._failure(cause, "Check that it runs, and the base URL.") from None
-        except (openai.APIError, json.JSONDecodeError) as error:
+        except (openai.APIError, json.JSONDecodeError, UnicodeError) as error:
             raise self._failure(f"failed while answering: {error}") from None
         if not reply.finish_reason:
             remedy = "Check that the base URL is that of an OpenAI-compatible API."

@@ -96,23 +96,24 @@ class RoostApp(App[None]):
     def refresh_servers(self) -> None:
         self._servers_are_stale.set()
 
-    def action_cancel(self) -> bool:
-        running = [worker for worker in self.workers if worker.group == _USER_WORK]
-        for worker in running:
+    def _user_work(self) -> list[Worker[None]]:
+        return [worker for worker in self.workers if worker.group == _USER_WORK]
+
+    def action_cancel(self) -> None:
+        for worker in self._user_work():
             worker.cancel()
-        return bool(running)
 
     def action_interrupt(self) -> None:
-        """Does the first of these that applies: copy, decline, cancel, clear the input, quit."""
+        """Does the first of these that applies: copy, decline, cancel, go back, clear, quit."""
         if selection := self.screen.get_selected_text():
             self.copy_to_clipboard(selection)
             self.screen.clear_selection()
         elif isinstance(self.screen, Confirmation):
             self.screen.answer(False)
-        elif self.action_cancel():
-            pass
+        elif self._user_work():
+            self.action_cancel()
         elif not self.home.is_active:
-            self.pop_screen()
+            self.screen.dismiss()
         elif self.home.prompt.value:
             self.home.prompt.clear()
         else:

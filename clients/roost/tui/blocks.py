@@ -8,16 +8,14 @@ from textual.geometry import Size
 from textual.widget import Widget
 
 from roost.agent.calls import ToolCall
-from roost.cli.output import clipped
 from roost.tui import text
 from roost.tui.pager import Pager, TextView
 from roost_protocol.codec import RequestId
 from roost_protocol.events import ToolUpdate
-from roost_protocol.text import count, duration
+from roost_protocol.text import duration
 
-SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
-_PREVIEW_LINES = 4
 _BAR_CELLS = 20
 
 
@@ -95,7 +93,7 @@ class CallBlock(Block):
         call = self.live.call
         if call.result is None:
             seconds = time.monotonic() - self.live.started
-            self.mark = text.plain(SPINNER[int(seconds * 10) % len(SPINNER)], text.WAITING)
+            self.mark = text.plain(_SPINNER[int(seconds * 10) % len(_SPINNER)], text.WAITING)
             self.lines = [_progress(self.live)]
         else:
             self._ticker.stop()
@@ -122,15 +120,12 @@ def _progress(live: LiveCall) -> Text:
 
 
 def _preview(result: str, *, is_error: bool) -> Text:
-    """An error's lines are wrapped, since its remedy comes last. Others are cut."""
+    """An error gets more room, since its remedy comes last."""
     if not result:
         return text.plain("no output", text.FAINT)
-    start = result[: 500 * _PREVIEW_LINES].rstrip("\r\n")
-    lines = [clipped(line, 500) for line in start.split("\n")[:_PREVIEW_LINES]]
-    shown = "\n".join(lines)
-    preview = text.plain(shown.removesuffix("\r"), text.BAD if is_error else "")
-    preview.no_wrap = not is_error
-    if len(result) > len(shown) + 2 or (not is_error and max(map(len, lines)) > 70):
-        size = f"{count(result.count(chr(10)) + 1, 'line')}, {len(result):,} characters"
-        preview += text.plain(f"\n… {size}; ctrl+o shows all", text.FAINT)
+    most_lines, most_characters = (12, 1200) if is_error else (4, 280)
+    start = "\n".join(result[:most_characters].split("\n")[:most_lines])
+    preview = text.plain(start.rstrip(), text.BAD if is_error else "")
+    if (hidden := len(result) - len(start)) > 1:
+        preview += text.plain(f"\n… {hidden:,} more characters; ctrl+o shows all", text.FAINT)
     return preview

@@ -62,7 +62,10 @@ class Approval(Dialog[Decision]):
         super().__init__()
         self._call = call
         self._request = request
-        self._arguments = Pager(json.dumps(request.arguments, indent=2, ensure_ascii=False))
+        arguments = json.dumps(request.arguments, indent=2, ensure_ascii=False)
+        self._arguments = Pager(arguments)
+        # Room for its lines and their wrapping, up to the style sheet's limit.
+        self._arguments.styles.height = arguments.count("\n") + len(arguments) // 40 + 2
         self._arguments.can_focus = False
 
     def compose(self) -> ComposeResult:

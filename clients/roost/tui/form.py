@@ -1,7 +1,7 @@
 """Calls a tool from a form that is built from its schema."""
 
 import json
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -30,7 +30,7 @@ def signature(parameter: Property) -> Text:
         text.line(parameter.type_name, text.ACCENT),
         (" required" if parameter.required else "", text.WAITING),
         "  ",
-        text.line(parameter.description, text.FAINT),
+        text.line(parameter.description, text.FAINT, longest=2000),
     )
 
 
@@ -88,21 +88,20 @@ class CallForm(View):
         if self._call and self._call.result is None:
             return  # A second Enter must not repeat a write.
         try:
-            self._call = ToolCall(
-                self._tool.name, json.dumps(self._arguments(), ensure_ascii=False)
-            )
+            self._call = ToolCall(self._tool.name, self._arguments())
         except RoostError as error:
             self._show(Block(text.plain(error.message), "!", text.BAD))
         else:
             self._show(CallBlock(self.roost.call(self._call)))
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> str:
         pairs = [(field.parameter.name, field.value) for field in self._fields if field.value]
         given = ToolCall(arguments=self._json.value).parsed_arguments()
         given = arguments.from_pairs(pairs, self._tool.input_schema) | given
         if missing := [p.name for p in self._parameters if p.required and p.name not in given]:
             raise usage_error(f"Fill in {', '.join(missing)}.")
-        return given
+        # Half a surrogate pair stays an escape, which the call then refuses.
+        return _spelt(given).encode(errors="backslashreplace").decode()
 
     def _show(self, block: Block) -> None:
         self._outcome.remove_children()

@@ -1,14 +1,11 @@
 """The first screen: the transcript, the input with its commands, and the status line."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 from textual.widgets import Static
 from textual.worker import Worker
 
@@ -20,11 +17,9 @@ from roost.tui.prompt import Prompt
 from roost.tui.servers import ServerPicker
 from roost.tui.tools import ToolPicker
 from roost.tui.transcript import Transcript
+from roost.tui.view import RoostScreen
 from roost_protocol.records import AgentSettings
 from roost_protocol.text import count, did_you_mean
-
-if TYPE_CHECKING:
-    from roost.tui.app import RoostApp
 
 # Each runs the action of its name.
 _COMMANDS = {
@@ -44,7 +39,7 @@ _KEYS = {
 }
 
 
-class Home(Screen[None]):
+class Home(RoostScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "app.cancel"),
         Binding("ctrl+o", "open_result"),
@@ -60,10 +55,6 @@ class Home(Screen[None]):
         self._flags = flags
         self._conversation = Conversation(self.transcript)
         self._turn: Worker[None] | None = None
-
-    @property
-    def roost(self) -> RoostApp:
-        return cast("RoostApp", self.app)
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -85,7 +76,9 @@ class Home(Screen[None]):
             parts = [text.plain(summary, text.WAITING if "connecting" in states else text.FAINT)]
             if failed := states.count("failed"):
                 parts.append(text.plain(f"{failed} failed", text.BAD))
-            parts.append(text.line(self._flags.model or session.agent.model or "no model", "dim"))
+            parts.append(
+                text.line(self._flags.model or session.agent.model or "no model", text.FAINT)
+            )
         if self._is_answering:
             parts.insert(0, text.plain("working ", text.WAITING) + text.key_hints(esc="cancels"))
         self._status.update(text.plain(" · ", text.FAINT).join(parts))
@@ -155,6 +148,5 @@ class Home(Screen[None]):
             ended[-1].open_result()
 
     def action_page(self, pages: int) -> None:
-        (self.transcript.scroll_page_down if pages > 0 else self.transcript.scroll_page_up)(
-            animate=False
-        )
+        scroll = self.transcript.scroll_page_down if pages > 0 else self.transcript.scroll_page_up
+        scroll(animate=False)

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from rich.cells import cell_len
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -45,7 +44,7 @@ class Pager(Widget, can_focus=True):
         offset = self._first_in_sight()
         while offset < len(self.content) and len(rows) < self._height:
             end = self._row_end(offset)
-            rows.append(_shown(self.content[offset:end].rstrip("\r\n")))
+            rows.append(text.spelt_out(self.content[offset:end].rstrip("\r\n")))
             offset = end
         rows += [""] * (self._height - len(rows))
         is_whole = self._first_in_sight() == 0 and offset == len(self.content)
@@ -90,10 +89,10 @@ class Pager(Widget, can_focus=True):
         """Rows break after a newline, else after a space, else where they are full."""
         room = max(self.size.width, 8)
         row, newline, _ = self.content[start : start + room + 1].partition("\n")
-        if cell_len(_shown(row.removesuffix("\r"))) <= room:
+        if text.width(row.removesuffix("\r")) <= room:
             return start + len(row) + len(newline)
         row = row[:room]
-        while (excess := cell_len(_shown(row)) - room) > 0:
+        while (excess := text.width(row) - room) > 0:
             row = row[: -max(excess // 6, 1)]  # No character is shown wider than `\u001b`.
         after_space = row.rfind(" ", len(row) // 2) + 1
         return start + (after_space or len(row))
@@ -118,7 +117,3 @@ class TextView(View):
 
     def compose_body(self) -> ComposeResult:
         yield self.pager
-
-
-def _shown(row: str) -> str:
-    return text.plain(row).plain

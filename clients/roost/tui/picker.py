@@ -149,7 +149,9 @@ class _Rows(ScrollView, Generic[Item], can_focus=False):
             pointer = "> "
             style += Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor)
         row = text.plain(pointer, text.ACCENT) + picker.row_of(picker.matches[place], width - 3)
-        return Strip(row.render(self.app.console)).adjust_cell_length(width).apply_style(style)
+        return (
+            Strip(row.render(self.app.console)).apply_style(style).adjust_cell_length(width, style)
+        )
 
     def on_click(self, event: events.Click) -> None:
         if (place := self.scroll_offset.y + event.y) < len(self._picker.matches):

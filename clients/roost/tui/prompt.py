@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.suggester import SuggestFromList
 from textual.widgets import Input
 
-from roost_protocol.text import inert
+from roost.tui.text import spelt_out
 
 _LINE_BREAK = "↵"
 
@@ -46,5 +46,5 @@ class Prompt(Input):
 
     def on_paste(self, event: events.Paste) -> None:
         event.prevent_default().stop()  # Input would keep only the first line.
-        lines = (inert(line).expandtabs(4) for line in event.text.splitlines())
+        lines = map(spelt_out, event.text.splitlines())
         self.replace(_LINE_BREAK.join(lines), *self.selection)

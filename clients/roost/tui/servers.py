@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import msgspec
-from rich.cells import cell_len
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
@@ -61,7 +60,7 @@ class ServerPicker(Picker[ServerStatus]):
 
     def _update(self) -> None:
         servers = self.roost.servers.servers + self.roost.skipped_servers
-        self._name_width = min(max((cell_len(s.name) for s in servers), default=0), 24)
+        self._name_width = min(max((text.width(s.name) for s in servers), default=0), 24)
         self.show(servers)
 
     def searchable(self, item: ServerStatus) -> str:
@@ -82,9 +81,9 @@ class ServerPicker(Picker[ServerStatus]):
         lines = [text.plain(note, text.WAITING) for note in self.roost.servers.notes]
         if item:
             facts = {
-                "URL" if item.url else "Command": _target(item),
                 "File": self.roost.short_path(item.source),
                 "Status": _vital_signs(item),
+                "URL" if item.url else "Command": _target(item),
             }
             lines[:0] = [
                 *([text.plain(item.error, text.BAD)] if item.error else []),

@@ -28,19 +28,22 @@ class ToolPicker(Picker[Tool]):
 
     def on_mount(self) -> None:
         self.roost.daemon_events.subscribe(self, self._on_daemon_event)
-        self.run_worker(self._load(), exclusive=True)
+        self._reload()
 
     def _on_daemon_event(self, event: Event) -> None:
         # During warm-up, only a server's state tells that its tools have come.
         if isinstance(event, ExtensionRefreshed | ServerStateChanged):
-            self.run_worker(self._load(), exclusive=True)
+            self._reload()
+
+    def _reload(self) -> None:
+        self.run_worker(self._load, exclusive=True)
 
     async def _load(self) -> None:
         tools = []
         with contextlib.suppress(RoostError):  # The transcript tells of a lost daemon.
             tools = await (await self.roost.link.attached()).tools()
         tools = [tool for tool in tools if self._server in (None, tool.server)]
-        self._name_width = max((len(self._label(tool)) for tool in tools), default=0)
+        self._name_width = max((text.width(self._label(tool)) for tool in tools), default=0)
         self.show(tools)
 
     def _label(self, tool: Tool) -> str:

@@ -27,6 +27,9 @@ class Transcript(VerticalScroll, can_focus=False):
         self._in_flight: list[LiveCall] = []
         self._answer: Block | None = None
 
+    def on_mount(self) -> None:
+        self.anchor()
+
     def add(self, block: Block) -> Block:
         if self.is_attached:  # Calls still end while the app closes.
             self._blocks.append(block)
@@ -38,12 +41,6 @@ class Transcript(VerticalScroll, can_focus=False):
     def clear(self) -> None:
         self._blocks.clear()
         self.remove_children()
-
-    def watch_virtual_size(self) -> None:
-        # Anchored while it is shorter than the screen, Textual would draw it at the bottom.
-        overflows = self.virtual_size.height > self.container_size.height
-        if overflows != self.is_anchored:
-            self.anchor(overflows)
 
     def show_prompt(self, prompt: str) -> None:
         self._answer = None
@@ -91,7 +88,7 @@ class Transcript(VerticalScroll, can_focus=False):
         if self._answer is None and more.strip():
             self._answer = self.add(Block(text.plain(more.lstrip()), "●", ""))
         elif self._answer is not None:
-            self._answer.head.append(text.plain(more).plain)
+            self._answer.head.append(text.spelt_out(more))
             self._answer.redraw()
 
     def reply_ended(self, reply: Reply) -> None:

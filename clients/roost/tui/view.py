@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from roost.tui.app import RoostApp
 
 
-class View(Screen[None]):
+class RoostScreen(Screen[None]):
+    @property
+    def roost(self) -> RoostApp:
+        return cast("RoostApp", self.app)
+
+
+class View(RoostScreen):
     """A heading, a body, and a line that names the keys."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
@@ -24,10 +30,6 @@ class View(Screen[None]):
     def __init__(self, heading: str) -> None:
         super().__init__()
         self._heading = heading
-
-    @property
-    def roost(self) -> RoostApp:
-        return cast("RoostApp", self.app)
 
     def compose(self) -> ComposeResult:
         yield Static(text.line(self._heading, "bold"), id="heading")

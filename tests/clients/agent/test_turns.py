@@ -6,6 +6,7 @@ import pty
 import signal
 import socket
 import sys
+import threading
 
 import pytest
 
@@ -96,6 +97,24 @@ def test_an_odd_schema_costs_no_tool(world, complaint):
     assert model.offered(-1) == ["mcp__s__echo", "mcp__s__odd"]
     simplified = "mcp__s__odd" if "odd" in complaint else "mcp__s__echo, mcp__s__odd"
     assert f"Simplified those of {simplified}." in done.stderr
+
+
+def test_the_answer_is_streamed(world):
+    heard = threading.Event()
+
+    def hesitate():
+        start, _, rest = stream_of([{"content": "Well"}, {"content": ", yes"}], "stop").partition(
+            b"\n\n"
+        )
+        yield start + b"\n\n"
+        heard.wait()
+        yield rest
+
+    roost = world.spawn(ROOST, "-p", "Go", *Endpoint(world, hesitate()).flags)
+    roost.stdin.close()
+    assert roost.stdout.read(4) == b"Well"
+    heard.set()
+    assert roost.stdout.read() == b", yes\n"
 
 
 def test_calls_that_share_an_index_stay_apart(world):
