@@ -4,6 +4,7 @@ import contextlib
 from typing import ClassVar
 
 from rich.text import Text
+from textual import work
 
 from roost.cli.output import clipped
 from roost.tui import text
@@ -28,16 +29,14 @@ class ToolPicker(Picker[Tool]):
 
     def on_mount(self) -> None:
         self.roost.daemon_events.subscribe(self, self._on_daemon_event)
-        self._reload()
+        self._load()
 
     def _on_daemon_event(self, event: Event) -> None:
         # During warm-up, only a server's state tells that its tools have come.
         if isinstance(event, ExtensionRefreshed | ServerStateChanged):
-            self._reload()
+            self._load()
 
-    def _reload(self) -> None:
-        self.run_worker(self._load, exclusive=True)
-
+    @work(exclusive=True)
     async def _load(self) -> None:
         tools = []
         with contextlib.suppress(RoostError):  # The transcript tells of a lost daemon.
