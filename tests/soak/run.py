@@ -5,7 +5,6 @@ The seed fixes each call and each disturbance. How they interleave is up to the 
 
 import asyncio
 import contextlib
-import os
 import random
 import statistics
 import sys
@@ -66,27 +65,22 @@ class Soak:
         if (descriptors_after := self._descriptors_at_rest()) != descriptors:
             self.faults.append(f"descriptors went from {descriptors} to {descriptors_after}")
         self._check_side_effects()
-        # The first fifth fills the caches and the replay buffer.
-        fifth = len(self.resident) // 5
-        early, late = map(
-            statistics.median, (self.resident[fifth:][:fifth], self.resident[-fifth:])
-        )
+        size = len(self.resident) // 5
+        fifths = [round(statistics.median(self.resident[n * size :][:size])) for n in range(5)]
+        early, late = fifths[2], fifths[4]  # Before the middle, bounded caches are still filling.
         if late > 1.1 * early + 8:
-            self.faults.append(f"memory grew from {early:.0f} to {late:.0f} MiB")
+            self.faults.append(f"memory grew from {early} to {late} MiB")
         return {
             "seconds": round(seconds),
             "outcomes": dict(Counter(self.outcomes).most_common()),
             "disturbances": dict(self.disturbed),
             "descriptors": {"before": descriptors, "after": descriptors_after},
-            "memory_mib": {
-                "second fifth": round(early),
-                "last fifth": round(late),
-                "peak": round(max(self.resident)),
-            },
+            "memory_mib": {"by fifth": fifths, "peak": round(max(self.resident))},
         }
 
     async def _storm(self):
         self._progress = asyncio.Semaphore(0)
+        self._has_disturbed = asyncio.Event()
         self._calls_per_disturbance = max(self.plan.calls // self.plan.disturbances, 1)
         self._observer = await Caller.connect(self.world, self.faults)
         await asyncio.gather(self._disturb(), *map(self._client, range(self.plan.clients)))
@@ -105,6 +99,9 @@ class Soak:
             self.outcomes.append("unanswered")
             if number % self._calls_per_disturbance == 0:
                 self._progress.release()
+            # Or the calls could all be over while disturbances are still to come.
+            while number // self._calls_per_disturbance > self.disturbed.total() + 2:
+                await self._has_disturbed.wait()
             self.outcomes[number] = await self._call(caller, number)
 
     async def _call(self, caller, number):
@@ -136,6 +133,8 @@ class Soak:
             kind = kinds[round_number % len(kinds)]
             await kind(self._chaos_dice.choice(self._names), self._chaos_dice.random())
             self.disturbed[kind.__name__.strip("_")] += 1
+            self._has_disturbed.set()
+            self._has_disturbed.clear()
 
     async def _kill_server(self, name, _roll):
         listed = (await self._observer.request("servers.list"))["result"]["servers"]
@@ -171,11 +170,8 @@ class Soak:
                 "lifecycle": "lazy" if index % 5 == 4 else "eager",
             }
         entries.pop(self._removed, None)
-        os.replace(self.world.write("next.json", {"mcpServers": entries}), self._config_path())
-
-    def _config_path(self):
-        self.world.user_file.parent.mkdir(parents=True, exist_ok=True)
-        return self.world.user_file
+        draft = self.world.write(f"{self.world.user_file}.draft", {"mcpServers": entries})
+        draft.replace(self.world.user_file)
 
     def _descriptors_at_rest(self):
         """Once only the daemon and its warden are left, and the count has settled."""

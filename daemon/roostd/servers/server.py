@@ -142,6 +142,7 @@ class Server:
         """One run. It is cancelled at most once, so its clean-up always completes."""
         if earlier_runs:  # The old process may hold a port or a lock that the new one needs.
             await asyncio.wait(earlier_runs)
+            earlier_runs.clear()  # Or each run would keep all those before it in memory.
         if pause:
             await asyncio.sleep(pause)
         transport = None

@@ -188,7 +188,7 @@ def test_restarts_and_clients_leak_no_descriptor(world):
     wait_until(lambda: daemon.num_fds() <= counts[-1])
 
 
-@pytest.mark.parametrize("how", ["failed call", "unfinished request", "ended sessions"])
+@pytest.mark.parametrize("how", ["failed call", "unfinished request", "ended sessions", "restarts"])
 def test_memory_is_given_back(world, how):
     world.configure(f=fake())
     peer, daemon = world.wire_session(), world.daemon()
@@ -199,6 +199,12 @@ def test_memory_is_given_back(world, how):
     elif how == "unfinished request":
         peer.write(b"x" * 60 * MIB)
         peer.close()
+    elif how == "restarts":
+        listing = world.write("tools.json", [])
+        world.configure(f=fake("--tools", listing))
+        for run in range(20):
+            world.write(listing, [{"name": f"t{run}", "inputSchema": {"x": "x" * 2 * MIB}}])
+            peer.result("servers.restart", name="f")
     else:
         for _ in range(30):
             world.wire_session(env={"BULK": "x" * 2 * MIB}, warm_up="none").close()
