@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from roost_protocol import limits
 from roost_protocol.methods import Seconds
 from roost_protocol.records import ShownEntry
 from roostd.config import jsonc
@@ -19,7 +20,6 @@ from roostd.config.problems import BadEntry, Malformed, explain
 from roostd.masking import Secrets
 
 # An untrusted project's file is read too, and must not be able to keep the daemon busy.
-MOST_SERVERS = 10_000
 
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:[\s"']|$)""")
@@ -152,8 +152,10 @@ def parse_definitions(source: Source, data: bytes) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
     for wrapper in wrappers_in(document, source):
         servers = servers_under(document, wrapper)
-        if len(found) + len(servers) > MOST_SERVERS:
-            raise Malformed(f"more than the limit of {MOST_SERVERS} servers", "Remove some")
+        if len(found) + len(servers) > limits.SERVERS_PER_FILE:
+            raise Malformed(
+                f"more than the limit of {limits.SERVERS_PER_FILE} servers", "Remove some"
+            )
         for name, raw in servers.items():
             if name not in found:
                 found[name] = Definition(name, source, raw)

@@ -42,7 +42,6 @@ class McpClient:
 
     async def connect(self) -> None:
         """On stdio `initialize` goes first, since many older servers hang or exit on the probe."""
-        await self.transport.open()
         pinned = self.transport.launch.definition.entry.protocol
         if pinned != "auto":
             try:

@@ -44,9 +44,10 @@ class StdioTransport(Transport):
         self._are_pipes_wide = False
 
     async def open(self) -> None:
-        self._opening = asyncio.create_task(self._spawn())
         try:
-            await asyncio.shield(self._opening)
+            async with self._spawner.turn:
+                self._opening = asyncio.create_task(self._spawn())
+                await asyncio.shield(self._opening)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             hint = " Check its #! line." if isinstance(error, FileNotFoundError) else ""

@@ -38,6 +38,8 @@ class Spawner:
         self.tags = range(first_tag, first_tag + TAGS_PER_DAEMON)
         self._unused_tags = itertools.count(first_tag)
         self._children: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int]]] = {}
+        # Held from making a server's pipes to spawning it, so a queue of them holds no descriptors.
+        self.turn = asyncio.Semaphore(2)
         self._spawning = asyncio.Lock()
         self._may_reap = True
         self._warden: Child | None = None

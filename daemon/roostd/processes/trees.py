@@ -54,7 +54,7 @@ async def end_trees(tags: range, ask_to_exit: Callable[[], None] = lambda: None)
     members: set[psutil.Process] = set()
     # Before anything exits: a process that has shed its tag is known only by its parent.
     with contextlib.suppress(OSError):
-        members = members.union(*find_trees(tags).values())
+        members = await _find_members(tags)
     ask_to_exit()
     for signal_number, seconds in _STEPS:
         deadline = time.monotonic() + seconds
@@ -66,7 +66,7 @@ async def end_trees(tags: range, ask_to_exit: Callable[[], None] = lambda: None)
                 members = set(filter(_is_alive, members))
                 # Until SIGKILL, what is forked meanwhile may be part of an orderly exit.
                 if not members or not signalled or signal_number == signal.SIGKILL:
-                    members = members.union(*find_trees(tags).values())
+                    members |= await _find_members(tags)
                 if not members:
                     return True
                 for process in members - signalled if signal_number else ():
@@ -83,6 +83,28 @@ def memory_by_tag(tags: range) -> dict[int, int]:
         return {tag: sum(map(_resident_bytes, tree)) for tag, tree in find_trees(tags).items()}
     except OSError:  # Out of descriptors, which is when a user most needs the rest of the status.
         return {}
+
+
+class _SharedScan:
+    """All who ask in one loop turn share a scan: one each would be quadratic at shutdown."""
+
+    def __init__(self) -> None:
+        self._wanted: list[range] = []
+
+    async def members(self, tags: range) -> set[psutil.Process]:
+        if not self._wanted:
+            self._next = asyncio.create_task(self._scan())
+        self._wanted.append(tags)
+        trees = await asyncio.shield(self._next)
+        found = tags if len(tags) < len(trees) else filter(tags.__contains__, trees)
+        return {process for tag in found for process in trees.get(tag, ())}
+
+    async def _scan(self) -> dict[int, set[psutil.Process]]:
+        wanted, self._wanted = self._wanted, []
+        return find_trees(range(min(t.start for t in wanted), max(t.stop for t in wanted)))
+
+
+_find_members = _SharedScan().members
 
 
 def _other_pids() -> Iterator[int]:

@@ -51,7 +51,8 @@ class Output:
             self._add(line.encode(errors="replace"))
 
     def note_skipped(self, line: Line) -> None:
-        self._add(b"skipped on stdout: " + line[:_RAW_LINE_BYTES])
+        place = b"in a response" if self._launch.url else b"on stdout"
+        self._add(b"skipped %b: %b" % (place, bytes(line[:_RAW_LINE_BYTES])))
 
     def recent(self, most: int = limits.STDERR_LINES) -> list[str]:
         lines = [*self._lines, self._partial] if self._partial else list(self._lines)

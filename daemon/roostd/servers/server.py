@@ -151,6 +151,7 @@ class Server:
             self.runs += 1
             self.output.begin_run()
             client = McpClient(transport)
+            await transport.open()  # Waiting for its turn to be spawned is not the server's time.
             await self._step(client.connect(), "initialize")
             self._set_catalog(await self._step(client.list_tools(self.catalog), "list its tools"))
             self._fail(await self._serve(client))

@@ -120,7 +120,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(world, load):
         (CLEAN.encode("utf-16-le"), "line 1, column 2: not UTF-8 text. Save"),
         pytest.param('{"a":' * 500_000, "deeper than the limit of 32", id="deep"),
         pytest.param(" " * (limits.CONFIG_BYTES + 1), "limit of 4 MiB", id="large"),
-        pytest.param({"servers": dict.fromkeys(range(10_001))}, "10000 servers", id="many"),
+        pytest.param({"servers": dict.fromkeys(range(1001))}, "1000 servers", id="many"),
     ],
 )
 def test_a_broken_file_is_named_with_the_place_but_never_quoted(world, load, content, message):
