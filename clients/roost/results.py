@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_LONGEST_INDENTED = 256 * 1024
+
 
 def result_text(result: dict[str, Any]) -> str:
     """Text content as it is; a line for each binary part; JSON where there is no content."""
@@ -39,4 +41,8 @@ def _decoded_size(base64: str) -> int:
 
 
 def _pretty(value: object) -> str:
+    """Large values stay compact: Python indents thirty times slower than it encodes."""
+    compact = json.dumps(value, ensure_ascii=False)
+    if len(compact) > _LONGEST_INDENTED:
+        return compact
     return json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """JSON-RPC envelopes. Params and results stay undecoded bytes on their way through."""
 
+import codecs
 import re
 from typing import Any, TypeAlias
 
@@ -59,6 +60,9 @@ class Failure(_Outgoing):
     error: object
 
 
+_SLICE_BYTES = 64 * 1024
+_HOLE = Raw(b"\n")  # Nothing else inside a line can be mistaken for it.
+
 _decode = msgspec.json.Decoder(Message).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -70,9 +74,27 @@ def encode_line(message: _Outgoing) -> bytes:
     return _encode_lines((message,))
 
 
+def encode_response(request_id: RequestId | None, result: object) -> list[bytes | memoryview]:
+    """The parts of one line. A result's large members are among them as they are, uncopied."""
+    if type(result) is dict:
+        large = {
+            key: value
+            for key, value in result.items()
+            if type(value) is Raw and len(value) > _SLICE_BYTES
+        }
+        if large:
+            holed = encode_line(Response(request_id, result | dict.fromkeys(large, _HOLE)))
+            parts: list[bytes | memoryview] = []
+            for value in large.values():
+                before, _, holed = holed.partition(_HOLE)
+                parts += (before, memoryview(value))
+            return [*parts, holed]
+    return [encode_line(Response(request_id, result))]
+
+
 def decode_message(line: Line) -> Message:
     """Text that is not Unicode becomes U+FFFD: strict parsers further on would drop all of it."""
-    if not line.isascii():
+    if not line.isascii() and not _is_utf8(line):
         line = line.decode(errors="replace").encode()
     if b"\r" in line:
         line = line.replace(b"\r", b" ")  # White space here, but a line end to some readers.
@@ -88,3 +110,14 @@ def decode_message(line: Line) -> Message:
         raise RoostError(Code.PARSE_ERROR, f"not valid JSON: {error}") from None
     except RecursionError:
         raise RoostError(Code.LIMIT, "nested too deeply: stay within 500 levels") from None
+
+
+def _is_utf8(line: Line) -> bool:
+    """In slices: decoded whole, a line could take four times its size."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        for start in range(0, len(line), _SLICE_BYTES):
+            decoder.decode(line[start : start + _SLICE_BYTES])
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -9,6 +9,8 @@ _ACTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 def inert(text: str) -> str:
     """Spells out whatever a terminal would act on. The spelling is also valid inside JSON."""
+    if text.isprintable():
+        return text
     return re.sub(_ACTIVE, lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
 
 

@@ -7,6 +7,7 @@ set up the conversation. One blocking thread a direction keeps it small and give
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import functools
 import json
 import os
@@ -136,7 +137,7 @@ class Relay:
 
     def _serve(self, client: Client) -> None:
         with contextlib.suppress(OSError):
-            while self._pass_on(client.reader.readline()):
+            while self._pass_on(_read_line(client)):
                 pass
         with self._linking:
             for request_id, method in list(self._open.items()):
@@ -148,12 +149,13 @@ class Relay:
             self._linking.notify()
         self._follow_next_daemon(client.info["pid"])
 
-    def _pass_on(self, line: bytes) -> bool:
+    def _pass_on(self, parts: list[bytes]) -> bool:
         """False at the end of the stream. Half a line would not be MCP, so it is dropped."""
-        if not line.endswith(b"\n"):
+        if not parts[-1]:
             return False
-        if len(line) > _CHUNK_BYTES:
-            _expect_long_lines()
+        if len(parts) > 1:
+            _widen_pipe(1)
+        line = parts[0]  # Its start tells enough.
         if line.startswith(_EVENT):
             if message := json.loads(line)["params"].get("message"):
                 _note(message)
@@ -171,7 +173,8 @@ class Relay:
             elif line.startswith(_SUBSCRIBED):
                 meta = json.loads(line)["params"]["_meta"]
                 self._open.pop(meta["io.modelcontextprotocol/subscriptionId"], None)
-            _write(line)
+            for part in parts:
+                _write(part)
         return True
 
     def _abandon(self, request_id: object) -> None:
@@ -189,6 +192,21 @@ class Relay:
                 if pid != last_pid and self._client is None:
                     last_pid = pid
                     self._attach(Client(start=False))
+
+
+def _read_line(client: Client) -> list[bytes]:
+    """In parts, since joining them would take as long again. At the end, the last is empty."""
+    parts = [client.reader.readline(_CHUNK_BYTES)]
+    while parts[-1] and not parts[-1].endswith(b"\n"):
+        parts.append(client.reader.readline(_CHUNK_BYTES))
+    return parts
+
+
+@functools.cache
+def _widen_pipe(descriptor: int) -> None:
+    """Only once it carries a long line: a user's pipes share a budget."""
+    with contextlib.suppress(OSError):  # It may be a socket.
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, limits.MIB)
 
 
 @functools.cache

@@ -15,6 +15,7 @@ _USAGE_OR_CONFIG = (Code.CONFIG, Code.INVALID_PARAMS, Code.UNKNOWN_TOOL, Code.UN
 
 
 def main() -> None:
+    gc.set_threshold(1_000_000)  # Decoding a large result makes many objects and no garbage.
     handler, options = _parse(sys.argv[1:])
     module, _, function = handler.partition(":")
     try:

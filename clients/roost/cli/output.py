@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 
@@ -31,8 +32,12 @@ def note(text: str) -> None:
 
 
 def styled(text: str, style: str = "") -> str:
-    has_colour = style and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return f"\x1b[{style}m{inert(text)}\x1b[0m" if has_colour else inert(text)
+    return f"\x1b[{style}m{inert(text)}\x1b[0m" if style and _has_colour() else inert(text)
+
+
+@functools.cache
+def _has_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def one_line(text: str) -> str:

@@ -10,9 +10,9 @@ from roost_protocol.codec import (
     Failure,
     Message,
     RequestId,
-    Response,
     decode_message,
     encode_line,
+    encode_response,
 )
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import BaseEvent, Goodbye
@@ -85,7 +85,7 @@ class Connection(LineReader):
         """For a handler that has more to send after its reply. What it returns is then ignored."""
         if request_id in self._pending:
             del self._pending[request_id]
-            self.send(encode_line(Response(request_id, result)))
+            self.send(*encode_response(request_id, result))
 
     def cancel(self, request_id: RequestId, *, replies: bool = True) -> bool:
         task = self._pending.pop(request_id, None)
@@ -95,10 +95,10 @@ class Connection(LineReader):
                 self.send_failure(request_id, _CANCELLED)
         return task is not None
 
-    def send(self, line: bytes) -> None:
+    def send(self, *parts: bytes | memoryview) -> None:
         if self.transport.is_closing():
             return
-        self.transport.write(line)
+        self.transport.writelines(parts)
         if self._is_behind and self.transport.get_write_buffer_size() > limits.BACKLOG_BYTES:
             self._drop("replies")
 
@@ -186,19 +186,19 @@ class Connection(LineReader):
                 await self.daemon.watcher.settled.wait()
                 if self._pending.get(key) is not task:  # Its cancellation is still on the way.
                     return
-            answer = encode_line(Response(message.id, await self.dispatch(self, message)))
+            answer = encode_response(message.id, await self.dispatch(self, message))
         except RoostError as error:
-            answer = failure_line(message.id, error)
+            answer = [failure_line(message.id, error)]
         except asyncio.CancelledError:
-            answer = failure_line(message.id, _CANCELLED)
+            answer = [failure_line(message.id, _CANCELLED)]
         except Exception as error:
-            answer = failure_line(message.id, _unexpected(message, error))
+            answer = [failure_line(message.id, _unexpected(message, error))]
         finally:
             self._bytes_in_flight -= size
         if self._pending.get(key) is task:
             del self._pending[key]
             if message.id is not None:
-                self.send(answer)
+                self.send(*answer)
         if self._has_input_ended:
             self._close_if_done()
 
