@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_24 := $(CURDIR)/.tools/node/bin
 
-.PHONY: setup demo test lint format check-install conformance soak bench bench-scale search-quality
+.PHONY: setup demo test lint format check-install conformance soak bench bench-scale
+.PHONY: search-quality screenshot
 
 setup: .venv/.ready node_modules/.ready
 
@@ -39,6 +40,9 @@ bench-scale: setup
 
 search-quality: setup .tools/node/.ready
 	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.search_quality
+
+screenshot: setup
+	$(BIN)/python -m scripts.screenshot
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
