@@ -67,7 +67,7 @@ def idle(kind):
 
     with kind(20) as host:
         host.warm_up()
-        time.sleep(2)
+        time.sleep(5)  # Roost tidies its memory once, three seconds after its last client.
         processes = host.own_processes()
         before = switches()
         time.sleep(IDLE_SECONDS)
@@ -193,7 +193,7 @@ def run(peers):
             own |= idle(kind)
     figures |= http()
     figures[RoostSocket.name] |= session_start() | {
-        "p99": beside_large_results(),
+        "p99": statistics.median(beside_large_results() for _ in range(ROUNDS)),
         "search": search(),
     }
     figures["alone"], figures["shared"] = sharing()

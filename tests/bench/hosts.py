@@ -40,8 +40,9 @@ class Host(World):
         self.servers = {f"s{number}": entry or echo_entry() for number in range(servers)}
         self.config = self.configure(self.servers)
 
-    def stdio(self, *argv, prefix=""):
-        process = self.spawn(*argv, stderr=subprocess.DEVNULL)
+    def stdio(self, *argv, prefix="", wide=False):
+        """The raw pipe is `wide`, as Roost makes a server's. Agents do not widen a gateway's."""
+        process = self.spawn(*argv, stderr=subprocess.DEVNULL, pipesize=2**20 if wide else -1)
         return Lines(process.stdout.fileno(), process.stdin.fileno(), prefix=prefix).shake_hands()
 
     def run(self, *argv, input=None):
@@ -56,7 +57,7 @@ class Host(World):
         return done.stdout
 
     def connect(self):
-        return self.stdio(self.servers["s0"]["command"], *self.servers["s0"]["args"])
+        return self.stdio(self.servers["s0"]["command"], *self.servers["s0"]["args"], wide=True)
 
     def first_result(self):
         self.connect().caller("echo", text="hi")

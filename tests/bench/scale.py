@@ -7,9 +7,9 @@ import select
 import sys
 import threading
 
-from tests.bench import load
+from roost_protocol.text import count
+from tests.bench import load, tui
 from tests.bench.hosts import HERE, RoostGateway, RoostSocket, echo_entry
-from tests.bench.tui import tui_ms
 
 MIB = 1024 * 1024
 SIZES = {"100 B": 100, "600 KiB": 600 * 1024, "6 MiB": 6 * MIB, "60 MiB": 60 * MIB}
@@ -39,7 +39,7 @@ def listing(servers, tools):
     with RoostGateway(servers, echo_entry(tools)) as host:
         host.cli_tools()
         times = [timed(on_socket), timed(on_gateway), timed(host.cli_tools)]
-        return [*times, tui_ms(host, f"{servers * tools} tools"), peak_mib(host)]
+        return [*times, tui.listing_ms(host, servers * tools), peak_mib(host)]
 
 
 def call(tool, arguments, servers=1, entry=None):
@@ -48,7 +48,9 @@ def call(tool, arguments, servers=1, entry=None):
         on_gateway = timed(host.connect().caller(tool, **arguments))
         given = json.dumps(arguments).encode()
         on_cli = timed(lambda: host.roost("call", f"mcp__s0__{tool}", "--args", "-", input=given))
-        return [on_socket, on_gateway, on_cli, None, peak_mib(host)]
+        is_typable = len(given) < 1000
+        on_tui = tui.call_ms(host, tool, arguments) if is_typable else None
+        return [on_socket, on_gateway, on_cli, on_tui, peak_mib(host)]
 
 
 def call_with_subscribers(subscribers):
@@ -85,13 +87,13 @@ def http_entry():
 def run():
     """Yields each input with its socket, gateway, CLI and TUI times, and the daemon's peak."""
     for servers in (1, 20, 200):
-        yield f"List {servers} servers of 10 tools", listing(servers, 10)
+        yield f"List {count(servers, 'server')} of 10 tools", listing(servers, 10)
     for tools in (1000, 10_000):
         yield f"List 1 server of {tools:,} tools", listing(1, tools)
     yield "Call, 200 servers", call("echo", {"text": "hi"}, servers=200)
     yield "Call, 10,000 tools", call("echo", {"text": "hi"}, entry=echo_entry(10_000))
     for subscribers in (1, 50, 500):
-        yield f"Call, {subscribers} subscribers", call_with_subscribers(subscribers)
+        yield f"Call, {count(subscribers, 'subscriber')}", call_with_subscribers(subscribers)
     for label, size in SIZES.items():
         yield f"Result of {label}", call("big", {"size": size})
     large = list(SIZES.items())[2:]
