@@ -39,7 +39,7 @@ bench-scale: setup
 	$(BIN)/python -m tests.bench --scale $(ARGS)
 
 search-quality: setup .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.search_quality
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.search_quality $(ARGS)
 
 screenshot: setup
 	$(BIN)/python -m scripts.screenshot

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost_protocol.codec import Request, Response, decode_message, encode_line
+from roost_protocol.codec import Request, decode_message, encode_line, encode_response
 from roost_protocol.errors import Code, RoostError
 
 values = st.recursive(
@@ -18,7 +18,7 @@ ids = st.integers(-(2**63), 2**63 - 1) | st.text()
 
 def passed_on(line):
     """The result as a strict reader gets it, once Roost has relayed it."""
-    relayed = encode_line(Response(1, decode_message(line).result))
+    relayed = b"".join(encode_response(1, decode_message(line).result))
     assert len(relayed.splitlines()) == 1
     return json.loads(relayed.decode())["result"]
 
@@ -35,6 +35,20 @@ def test_a_request_survives_the_round_trip_as_one_line(id, method, params):
 def test_a_result_is_passed_on_however_it_was_spelt(result, is_ascii, comma):
     text = json.dumps({"id": 1, "result": result}, ensure_ascii=is_ascii, separators=(comma, ":"))
     assert passed_on(text.encode()) == result
+
+
+@given(st.dictionaries(st.text(), st.sampled_from([1, 70_000]), max_size=5))
+def test_large_members_keep_their_keys_and_their_order(sizes):
+    result = {key: [key, "\n" * size] for key, size in sizes.items()}
+    relayed = passed_on(json.dumps({"id": 1, "result": result}).encode())
+    assert list(relayed.items()) == list(result.items())
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_a_long_line_is_checked_for_unicode_from_end_to_end(shift):
+    text = "x" * shift + "😀" * 40_000
+    line = b'{"id":1,"result":{"t":"%b\xff"}}' % text.encode()
+    assert passed_on(line) == {"t": text + "\ufffd"}
 
 
 @given(objects, st.integers(0, 80), st.integers(0, 3), st.binary(max_size=6))

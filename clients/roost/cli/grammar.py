@@ -87,11 +87,17 @@ def _add(parser: Parser) -> None:
     parser.usage = "roost add [options] SERVER (-- COMMAND [ARG ...] | URL)"
     parser.add_argument("words", nargs="*", default=[], help=argparse.SUPPRESS)
     parser.add_argument("--url", help="a Streamable HTTP server")
-    parser.add_argument("-e", "--env", action="append", default=[], metavar="NAME=VALUE")
-    parser.add_argument("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'")
-    parser.add_argument("--cwd", metavar="FOLDER")
-    parser.add_argument("--share", choices=("project", "global", "session"))
-    parser.add_argument("--lifecycle", choices=("eager", "lazy", "keep-alive"))
+    for flags, form, meaning in (
+        (("-e", "--env"), "NAME=VALUE", "a variable for the command; may hold '${VAR}'"),
+        (("-H", "--header"), "'NAME: VALUE'", "a header for the URL; may hold '${VAR}'"),
+    ):
+        parser.add_argument(*flags, action="append", default=[], metavar=form, help=meaning)
+    parser.add_argument("--cwd", metavar="FOLDER", help="where it runs (default: the project)")
+    for flag, choices, meaning in (
+        ("--share", ("project", "global", "session"), "who shares one copy"),
+        ("--lifecycle", ("eager", "lazy", "keep-alive"), "when it runs"),
+    ):
+        parser.add_argument(flag, choices=choices, help=f"{meaning} (default: {choices[0]})")
     parser.add_argument("--project", action="store_true", help="write to the project's .mcp.json")
 
 

@@ -19,8 +19,6 @@ from roostd.config.locations import Source
 from roostd.config.problems import BadEntry, Malformed, explain
 from roostd.masking import Secrets
 
-# An untrusted project's file is read too, and must not be able to keep the daemon busy.
-
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:[\s"']|$)""")
 _RUN_ELSEWHERE = ("ssh", "docker", "podman", "kubectl")
