@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+import json
 import os
 import socket
 import sys
@@ -23,6 +24,7 @@ from roost.exchange import (
     is_anonymous_refusal,
     is_worth_redialling,
     not_connected,
+    parse,
     result_of,
     session_params,
     typed,
@@ -112,6 +114,10 @@ class AsyncClient:
 
     async def request(self, method: str, /, **params: Any) -> Json:
         """Any method of docs/protocol.md, with plain JSON values in and out."""
+        return parse(await self.request_json(method, **params), _loads)
+
+    async def request_json(self, method: str, /, **params: Any) -> bytes:
+        """The result as it was spelt: decoding takes time, and rounds numbers."""
         if self._writer is None:
             raise not_connected()
         if self._writer.is_closing():
@@ -151,9 +157,9 @@ class AsyncClient:
             sock=connection, limit=sys.maxsize
         )
         self._reading = asyncio.create_task(self._read(reader, self._writer))
-        return await self._result("daemon.info", request_id)
+        return parse(await self._result("daemon.info", request_id))
 
-    async def _result(self, method: str, request_id: int) -> Json:
+    async def _result(self, method: str, request_id: int) -> bytes:
         reply = self._waiting[request_id] = asyncio.get_running_loop().create_future()
         try:
             response = await reply
@@ -172,7 +178,7 @@ class AsyncClient:
         try:
             with contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
                 while True:
-                    self._route(_decode_fast(await reader.readuntil()))
+                    self._route(decode(await reader.readuntil(), _loads))
         finally:
             writer.transport.abort()
             self._stirred.set()
@@ -197,12 +203,11 @@ class AsyncClient:
                 reply.set_result(response)
 
 
-def _decode_fast(line: bytes) -> Json:
+def _loads(text: bytes) -> Any:
     try:
-        message: Json = msgspec.json.decode(line)
+        return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
-        return decode(line)  # It takes more, such as a number beyond a float's range.
-    return message
+        return json.loads(text)  # It takes more, such as a number beyond a float's range.
 
 
 class AsyncSession:
@@ -246,6 +251,9 @@ class AsyncSession:
 
     async def request(self, method: str, /, **params: Any) -> Json:
         return await self.client.request(method, session_id=self.id, **params)
+
+    async def request_json(self, method: str, /, **params: Any) -> bytes:
+        return await self.client.request_json(method, session_id=self.id, **params)
 
     def close(self) -> None:
         self.client.notify("session.end", session_id=self.id)

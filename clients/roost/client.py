@@ -18,6 +18,7 @@ from roost.exchange import (
     is_anonymous_refusal,
     is_worth_redialling,
     not_connected,
+    parse,
     result_of,
     session_params,
     typed,
@@ -58,9 +59,8 @@ class Client:
         self._on_event = on_event or self._events.append
         self._last_id = 0
         # More than one only while `on_event` makes a request of its own.
-        self._waiting: dict[int, tuple[Json, bytes] | None] = {}
+        self._waiting: dict[int, Json | None] = {}
         self._read_ahead: deque[bytes] = deque()
-        self._last_response = b""
         path = path or paths.socket_path(env)
         connection = dial(path, env, start=start)
         try:
@@ -102,6 +102,10 @@ class Client:
 
     def request(self, method: str, /, **params: Any) -> Json:
         """Any method of docs/protocol.md, with plain JSON values in and out."""
+        return parse(self.request_json(method, **params))
+
+    def request_json(self, method: str, /, **params: Any) -> bytes:
+        """The result as it was spelt: decoding takes time, and rounds numbers."""
         if self.reader.closed:
             raise not_connected()
         request_id = self._last_id = self._last_id + 1
@@ -118,10 +122,9 @@ class Client:
             del self._waiting[request_id]
         if reply is None:
             raise connection_lost(method if was_sent else None)
-        response, self._last_response = reply
-        if is_anonymous_refusal(response):
+        if is_anonymous_refusal(reply):
             self._cancel(request_id)
-        return result_of(response, method)
+        return result_of(reply, method)
 
     def notify(self, method: str, /, **params: Any) -> None:
         """Sends a request that gets no reply, not even an error."""
@@ -137,12 +140,8 @@ class Client:
             self._on_event(message["params"])
         for request_id, reply in self._waiting.items():
             if not reply and (message.get("id") == request_id or is_anonymous_refusal(message)):
-                self._waiting[request_id] = message, line
+                self._waiting[request_id] = message
         return message
-
-    def last_result_text(self) -> str:
-        """The last result as the daemon spelt it: decoding would round its numbers."""
-        return self._last_response.partition(b'"result":')[2].rstrip()[:-1].decode()
 
     def close(self) -> None:
         self.reader.close()
@@ -240,6 +239,9 @@ class Session:
 
     def request(self, method: str, /, **params: Any) -> Json:
         return self.client.request(method, session_id=self.id, **params)
+
+    def request_json(self, method: str, /, **params: Any) -> bytes:
+        return self.client.request_json(method, session_id=self.id, **params)
 
     def close(self) -> None:
         self.client.notify("session.end", session_id=self.id)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 
 from roost.dial import RESTART_COMMAND, unavailable
 from roost_protocol import PROTOCOL_VERSION
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 
 _CALLS = ("tools.call", "tools/call")
+_BEFORE_RESULT = re.compile(rb'\{"jsonrpc":"2\.0","id":(\d+),"result":')
 _CHECK_FIRST = "Check whether it took effect before you repeat it."
 
 
@@ -87,19 +89,31 @@ def _plain(value: object) -> object:
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
 
 
-def decode(line: bytes) -> Json:
-    """A reply that Python cannot hold, such as a 5,000-digit number, fails only its request."""
+def decode(line: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
+    """A result is left as JSON: its reader may want it exact, or only a part of it."""
+    if head := _BEFORE_RESULT.match(line):
+        return {"id": int(head[1]), "result": line[head.end() : line.rindex(b"}")]}
     try:
-        message: Json = json.loads(line)
-    except (ValueError, RecursionError) as error:
+        message = parse(line, loads)
+    except RoostError as error:
         from roost_protocol.framing import salvage_id
 
         request_id = salvage_id(line)
         if request_id is None:
             return {"method": "unreadable"}
-        problem = f"The request was answered, but Python cannot read the answer: {error}."
-        return {"id": request_id, "error": RoostError(Code.LIMIT, problem).to_wire()}
+        return {"id": request_id, "error": error.to_wire()}
+    if "result" in message:  # A daemon of another release may spell it otherwise.
+        message["result"] = json.dumps(message["result"]).encode()
     return message
+
+
+def parse(answer: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
+    """What Python cannot hold, such as a 5,000-digit number, fails only its request."""
+    try:
+        return loads(answer)
+    except (ValueError, RecursionError) as error:
+        problem = f"The request was answered, but Python cannot read the answer: {error}."
+        raise RoostError(Code.LIMIT, problem) from None
 
 
 def is_anonymous_refusal(message: Json) -> bool:
@@ -107,7 +121,7 @@ def is_anonymous_refusal(message: Json) -> bool:
     return "error" in message and message.get("id") is None
 
 
-def result_of(response: Json, method: str | None = None) -> Json:
+def result_of(response: Json, method: str) -> bytes:
     if method in _CALLS and is_anonymous_refusal(response):
         raise RoostError(
             Code.OUTCOME_UNKNOWN,
@@ -116,7 +130,7 @@ def result_of(response: Json, method: str | None = None) -> Json:
         )
     if error := response.get("error"):
         raise RoostError(error["code"], error["message"], error.get("data"))
-    result: Json = response["result"]
+    result: bytes = response["result"]
     return result
 
 

@@ -4,11 +4,27 @@ from __future__ import annotations
 
 import json
 
+from roost.exchange import parse
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_LONGEST_INDENTED = 256 * 1024
+# Larger JSON stays compact: Python indents thirty times slower than it encodes.
+_LARGE_BYTES = 256 * 1024
+
+
+def read_result(encoded: bytes) -> dict[str, Any]:
+    """Decodes a result for `result_text`, all but a large structure, which needs no decoding."""
+    if len(encoded) <= _LARGE_BYTES or b'"structuredContent"' not in encoded:
+        return parse(encoded)
+    import msgspec
+
+    members = msgspec.json.decode(encoded, type=dict[str, msgspec.Raw])
+    if len(members.get("structuredContent", b"")) <= _LARGE_BYTES:
+        return parse(encoded)
+    structure = memoryview(members.pop("structuredContent"))
+    return parse(msgspec.json.encode(members)) | {"structuredContent": structure}
 
 
 def result_text(result: dict[str, Any]) -> str:
@@ -41,8 +57,9 @@ def _decoded_size(base64: str) -> int:
 
 
 def _pretty(value: object) -> str:
-    """Large values stay compact: Python indents thirty times slower than it encodes."""
+    if isinstance(value, memoryview):
+        return str(value, "utf-8")
     compact = json.dumps(value, ensure_ascii=False)
-    if len(compact) > _LONGEST_INDENTED:
+    if len(compact) > _LARGE_BYTES:
         return compact
     return json.dumps(value, indent=2, ensure_ascii=False)

@@ -121,6 +121,16 @@ def test_results_without_text_are_readable_and_untouched_in_json(world, servers,
     assert json.loads(world.cli(*words, "--json").stdout) == result
 
 
+@pytest.mark.parametrize("text", [None, "summary"])
+def test_a_large_structure_is_printed_whole_unless_there_is_text(world, servers, text):
+    rows = [{"n": n, "name": "é"} for n in range(20_000)]
+    content = [{"type": "text", "text": text}] if text else []
+    result = {"content": content, "structuredContent": {"rows": rows}, "isError": True}
+    given = json.dumps({"result": result})
+    shown = world.cli("call", "mcp__f__give", "--args", "-", input=given, status=1).stdout
+    assert shown == "summary\n" if text else json.loads(shown) == {"rows": rows}
+
+
 def test_a_servers_escape_sequences_stay_text_on_a_terminal_and_exact_in_a_pipe(world):
     tool = {"name": "say" + ESCAPES, "description": ESCAPES, "inputSchema": {}}
     world.configure(f=world.fake_with(["echo", tool], "--stderr", ESCAPES))

@@ -324,7 +324,6 @@ def test_sync_a_request_inside_on_event_does_not_swallow_the_outer_reply(world, 
     client = world.client(on_event=on_progress(outlast_the_call))
     session = start(world, client)
     assert text_of(session.call("mcp__a__gate", {"path": str(gate), "steps": 1})) == "opened"
-    assert json.loads(client.last_result_text())["content"][0]["text"] == "opened"
 
 
 async def test_async_calls_overlap_and_cancelling_one_reaches_the_server(world, journal):

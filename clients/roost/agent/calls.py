@@ -1,16 +1,15 @@
 """One tool call, from the arguments as they were written to its outcome as text."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from roost.results import result_text
+from roost.results import read_result, result_text
 from roost_protocol.errors import Code, RoostError
-
-Caller = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
 
 _INTERRUPTED = "The call was interrupted. It may have taken effect."
 
@@ -25,6 +24,7 @@ class ToolCall:
     result: str | None = None
     is_error: bool = False
     seconds: float = 0
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
 
     def parsed_arguments(self) -> dict[str, Any]:
         try:
@@ -33,12 +33,13 @@ class ToolCall:
             message = f"The arguments are not a JSON object ({error}), so the tool was not called."
             raise RoostError(Code.INVALID_PARAMS, message) from None
 
-    async def run(self, call: Caller) -> None:
+    async def run(self, request_json: Callable[..., Awaitable[bytes]]) -> None:
         """A failure becomes the result. Only a lost daemon is raised too: no call can follow."""
         started = time.monotonic()
         text, is_error = _INTERRUPTED, True
         try:
-            result = await call(self.name, self.parsed_arguments())
+            params = {"name": self.name, "arguments": self.parsed_arguments()}
+            result = read_result(await request_json("tools.call", **params))
             text, is_error = result_text(result), result.get("isError") is True
         except RoostError as error:
             text = error.message
@@ -47,3 +48,4 @@ class ToolCall:
         finally:
             self.result, self.is_error = text, is_error
             self.seconds = round(time.monotonic() - started, 3)
+            self.ended.set()

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import sys
-import termios
 from typing import TYPE_CHECKING
 
 from roost.agent import settings
 from roost.agent.calls import ToolCall
 from roost.agent.loop import Conversation, result_for_model
 from roost.async_client import AsyncClient
-from roost.cli.output import clipped, note, one_line, write_result
+from roost.cli.output import clipped, note, one_line, show_approval_request, write_json
 from roost_protocol import events
 from roost_protocol.errors import RoostError
 from roost_protocol.records import AgentSettings, Decision
@@ -52,7 +50,7 @@ async def run(prompt: str, options: SessionOptions, flags: AgentSettings, *, as_
             printer.end_line()
             if as_json:
                 outcome["steps"] = list(map(_step, printer.replies))
-                write_result(json.dumps(outcome, ensure_ascii=False))
+                write_json(outcome)
 
 
 class _Printer:
@@ -83,7 +81,17 @@ class _Printer:
 
 
 def _step(reply: Reply) -> Json:
-    calls = [vars(call) | {"result": result_for_model(call)} for call in reply.calls]
+    calls = [
+        {
+            "name": call.name,
+            "arguments": call.arguments,
+            "id": call.id,
+            "result": result_for_model(call),
+            "is_error": call.is_error,
+            "seconds": call.seconds,
+        }
+        for call in reply.calls
+    ]
     return {"text": reply.text, "calls": calls}
 
 
@@ -99,10 +107,8 @@ async def _follow(client: AsyncClient) -> None:
 
 async def _ask(request: events.ApprovalRequested) -> Decision:
     """Waits without blocking, so that other calls go on and Ctrl-C works."""
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier is not an answer.
-    note(f"{request.tool} needs your approval to run with:")
-    note(json.dumps(request.arguments, indent=2, ensure_ascii=False))
-    print("Allow? [y]es, [a]lways in this run, [N]o: ", end="", file=sys.stderr, flush=True)
+    choices = "[y]es, [a]lways in this run, [N]o:"
+    show_approval_request(request.tool, request.arguments, choices=choices)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, typed.set)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from typing import TYPE_CHECKING, Any, Protocol
 
 from roost.agent.calls import ToolCall
@@ -89,7 +90,7 @@ class Conversation:
     async def _run_calls(self, turn: AsyncTurn, reply: Reply) -> None:
         async def run(call: ToolCall) -> None:
             self._observer.call_started(call)
-            await call.run(turn.call)
+            await call.run(functools.partial(turn.session.request_json, turn_id=turn.id))
 
         try:
             async with asyncio.TaskGroup() as calls:

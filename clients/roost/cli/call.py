@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from argparse import Namespace
 
 from roost import arguments
-from roost.cli.output import note, write_result
+from roost.cli.output import show_approval_request, write_result
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
 from roost.exchange import is_unicode
-from roost.results import result_text
+from roost.results import read_result, result_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,9 +45,12 @@ def run(options: Namespace) -> int:
         if pairs:
             schema = session.request("tools.describe", name=options.tool)["inputSchema"]
             given |= arguments.from_pairs(pairs, schema)
-        result = session.call(options.tool, given, timeout=options.timeout)
+        encoded = session.request_json(
+            "tools.call", name=options.tool, arguments=given, timeout_seconds=options.timeout
+        )
 
-    write_result(client.last_result_text() if options.json else result_text(result))
+    result = read_result(encoded)
+    write_result(encoded.decode() if options.json else result_text(result))
     return 1 if result.get("isError") is True else 0
 
 
@@ -72,7 +74,5 @@ def _split_pair(word: str) -> tuple[str, str]:
 
 
 def _ask(event: Json) -> str:
-    note(f"{event['tool']} needs your approval to run with:")
-    note(json.dumps(event["arguments"], indent=2, ensure_ascii=False))
-    print("Allow? [y/N] ", end="", file=sys.stderr, flush=True)
+    show_approval_request(event["tool"], event["arguments"], choices="[y/N]")
     return _DECISIONS.get(sys.stdin.readline().strip().lower(), "deny")

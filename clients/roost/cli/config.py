@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from roost.cli.output import note, styled, write_result
+from roost.cli.output import note, styled, write_json
 from roost.cli.shared import describe_project, open_session, this_project, usage_error
 from roost.client import Client
 
@@ -19,14 +19,14 @@ def add(options: Namespace) -> int:
         edited = open_session(client, options).request(
             "servers.add", name=options.server, entry=entry, project=options.project
         )
-    return _report(client, options, edited, f"Added {options.server} to {edited['file']}.")
+    return _report(options, edited, f"Added {options.server} to {edited['file']}.")
 
 
 def remove(options: Namespace) -> int:
     with Client() as client:
         edited = open_session(client, options).request("servers.remove", name=options.server)
     summary = f"Removed {options.server} from {edited['file']}.\nBackup: {edited['backup']}"
-    return _report(client, options, edited, summary)
+    return _report(options, edited, summary)
 
 
 def trust(options: Namespace) -> int:
@@ -45,12 +45,12 @@ def trust(options: Namespace) -> int:
             if result["trusted"]:
                 verdict = "Trusted. `roost trust --revoke` takes that back."
             summary = f"{describe_project(result)}\n{verdict}"
-    return _report(client, options, result, summary)
+    return _report(options, result, summary)
 
 
-def _report(client: Client, options: Namespace, result: Json, summary: str) -> int:
+def _report(options: Namespace, result: Json, summary: str) -> int:
     if options.json:
-        write_result(client.last_result_text())
+        write_json(result)
     else:
         print(styled(summary), flush=True)
     for text in result.get("notes", ()):

@@ -4,7 +4,7 @@ import contextlib
 import time
 from argparse import Namespace
 
-from roost.cli.output import note, print_table, write_result
+from roost.cli.output import note, print_table, write_json
 from roost.cli.progress import Progress
 from roost.client import Client
 from roost.dial import NotRunning
@@ -15,14 +15,14 @@ def run(options: Namespace) -> int:
     if options.action == "stop":
         was_running = stop()
         if options.json:
-            write_result("{}")
+            write_json({})
         note("The daemon has stopped." if was_running else "No daemon is running.")
         return 0
 
     with Client(start=False) as client:
         info = client.info
     if options.json:
-        write_result(client.last_result_text())
+        write_json(info)
         return 0
     print_table(
         [

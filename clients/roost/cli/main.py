@@ -12,11 +12,13 @@ from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import did_you_mean
 
 _USAGE_OR_CONFIG = (Code.CONFIG, Code.INVALID_PARAMS, Code.UNKNOWN_TOOL, Code.UNKNOWN_SERVER)
+_BRIEF = ("call:run", "tools:run")
 
 
 def main() -> None:
-    gc.set_threshold(1_000_000)  # Decoding a large result makes many objects and no garbage.
     handler, options = _parse(sys.argv[1:])
+    if handler in _BRIEF:
+        gc.disable()  # Decoding a large answer makes many objects and no garbage.
     module, _, function = handler.partition(":")
     try:
         status = getattr(import_module(f"roost.cli.{module}"), function)(options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import sys
 
@@ -26,9 +27,22 @@ def write_result(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def write_json(result: object) -> None:
+    write_result(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
+
+
 def note(text: str) -> None:
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""  # A progress line may be there.
     print(erase + inert(text), file=sys.stderr, flush=True)
+
+
+def show_approval_request(tool: str, arguments: object, *, choices: str) -> None:
+    import termios
+
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier is not an answer.
+    note(f"{tool} needs your approval to run with:")
+    note(json.dumps(arguments, indent=2, ensure_ascii=False))
+    print(f"Allow? {choices} ", end="", file=sys.stderr, flush=True)
 
 
 def styled(text: str, style: str = "") -> str:

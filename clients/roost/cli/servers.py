@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 
-from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, note, print_table, styled, write_result
+from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, note, print_table, styled, write_json
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, target_of
 from roost.client import Client
@@ -24,7 +24,7 @@ def status(options: Namespace) -> int:
     with Client() as client:
         listing = open_session(client, options, events=[]).request("servers.list")
     if options.json:
-        write_result(client.last_result_text())
+        write_json(listing)
     elif listing["servers"]:
         print_table([[(each, DIM) for each in _HEADINGS.split()], *map(_row, listing["servers"])])
         for server in listing["servers"]:
@@ -67,7 +67,7 @@ def logs(options: Namespace) -> int:
         session = open_session(client, options)
         lines = session.request("servers.logs", name=options.server, follow=options.follow)["lines"]
         if options.json and not options.follow:
-            write_result(client.last_result_text())
+            write_json({"lines": lines})
             return 0
         for line in lines:
             print_line(line)
@@ -85,7 +85,7 @@ def restart(options: Namespace) -> int:
         progress.label = f"Restarting {options.server}"
         server = open_session(client, options).request("servers.restart", name=options.server)
     if options.json:
-        write_result(client.last_result_text())
+        write_json(server)
     else:
         print(styled(f"Restarted {server['name']}: {count(server['tool_count'], 'tool')}."))
     return 0

@@ -9,6 +9,7 @@ from roost.cli.output import BOLD, DIM, note, print_table, styled, write_result
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
+from roost.exchange import parse
 from roost_protocol.schemas import Property, properties
 
 TYPE_CHECKING = False
@@ -32,16 +33,16 @@ def run(options: Namespace) -> int:
     with Progress() as progress, Client(on_event=on_event) as client:
         session = open_session(client, options, warm_up="wait", events=_EVENTS)
         if options.search is None:
-            tools = session.request("tools.list", match=options.glob)["tools"]
+            found = session.request_json("tools.list", match=options.glob)
         else:
-            found = session.request("tools.search", query=options.search, limit=options.limit)
-            tools = found["tools"]
+            found = session.request_json("tools.search", query=options.search, limit=options.limit)
+        tools = parse(found)["tools"]
         is_name = options.glob and not set(options.glob) & set("*?[,")
         if is_name and not tools:
             session.request("tools.describe", name=options.glob)  # Fails with the reason.
 
     if options.json:
-        write_result(client.last_result_text())
+        write_result(found.decode())
     elif is_name and len(tools) == 1:
         _print_tool(tools[0])
     elif tools:

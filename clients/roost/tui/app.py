@@ -31,7 +31,7 @@ from roost_protocol.text import inert
 
 if TYPE_CHECKING:
     from roost.async_client import AsyncSession
-    from roost.exchange import Json, SessionOptions
+    from roost.exchange import SessionOptions
 
 _USER_WORK = "user"
 
@@ -77,8 +77,8 @@ class RoostApp(App[None]):
         return (node or self).run_worker(reporting(), group=_USER_WORK)
 
     def call(self, call: ToolCall) -> LiveCall:
-        async def send(name: str, arguments: dict[str, Any]) -> Json:
-            return await (await self.link.attached()).call(name, arguments)
+        async def send(method: str, /, **params: Any) -> bytes:
+            return await (await self.link.attached()).request_json(method, **params)
 
         self.start(call.run(send))
         return self.home.transcript.track(call)

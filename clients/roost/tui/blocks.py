@@ -71,7 +71,7 @@ class LiveCall:
 
 
 class CallBlock(Block):
-    """Looks at its call ten times a second, so a flood of progress costs no drawing."""
+    """Looks at a running call ten times a second, so a flood of progress costs no drawing."""
 
     def __init__(self, live: LiveCall) -> None:
         super().__init__(Text())
@@ -79,6 +79,12 @@ class CallBlock(Block):
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(0.1, self._look)
+        self._look()
+        self.run_worker(self._show_outcome())
+
+    async def _show_outcome(self) -> None:
+        await self.live.call.ended.wait()
+        self._ticker.stop()
         self._look()
 
     def on_click(self) -> None:
@@ -96,7 +102,6 @@ class CallBlock(Block):
             self.mark = text.plain(_SPINNER[int(seconds * 10) % len(_SPINNER)], text.WAITING)
             self.lines = [_progress(self.live)]
         else:
-            self._ticker.stop()
             seconds = call.seconds
             self.mark = text.plain(*(("✗", text.BAD) if call.is_error else ("✓", text.GOOD)))
             self.lines = [_preview(call.result, is_error=call.is_error)]
