@@ -249,6 +249,8 @@ class ProjectTrust(Struct):
     digest: str
     trusted: bool
     servers: list[ShownEntry]
+    # The servers that are new or changed since the project was trusted.
+    changed: list[str]
 
 
 class ShowTrust(AboutProject):

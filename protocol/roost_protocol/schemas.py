@@ -11,10 +11,11 @@ _TYPE_OF_VALUE = {str: "string", bool: "boolean", int: "integer", float: "number
 
 
 class Property:
-    """A top-level parameter. `types` is empty where the schema allows anything."""
+    """A parameter, or a field of one. `types` is empty where the schema allows anything."""
 
     def __init__(self, name: str, schema: object, root: dict[str, Any], required: bool) -> None:
         branches = _branches(schema, root)
+        self.schema = schema
         self.name = name
         self.required = required
         self.types = list(dict.fromkeys(kind for branch in branches for kind in _types(branch)))
@@ -29,13 +30,36 @@ class Property:
 
 
 def properties(schema: dict[str, Any]) -> list[Property]:
-    required = _list(schema.get("required"))
+    """The top-level parameters."""
+    return _members(_branches(schema, schema), schema, _list(schema.get("required")))
+
+
+def outline(schema: dict[str, Any]) -> list[tuple[int, Property]]:
+    """Each parameter with its depth, followed by its fields or its items' fields."""
+    found: list[tuple[int, Property]] = []
+    opened = {id(schema)}  # A shape is spelt out once, however often it is referred to.
+
+    def add(members: list[Property], depth: int) -> None:
+        for member in members:
+            found.append((depth, member))
+            shapes = _branches(member.items or member.schema, schema) if depth < _MAX_DEPTH else []
+            shapes = [shape for shape in shapes if id(shape) not in opened]
+            opened.update(map(id, shapes))
+            add(_members(shapes, schema, _list(_first(shapes, "required"))), depth + 1)
+
+    add(properties(schema), 0)
+    return found
+
+
+def _members(
+    branches: list[dict[str, Any]], root: dict[str, Any], required: list[Any]
+) -> list[Property]:
     found: dict[str, Property] = {}
-    for branch in _branches(schema, schema):
+    for branch in branches:
         members = branch.get("properties")
         for name, member in members.items() if isinstance(members, dict) else ():
             if name not in found:
-                found[name] = Property(name, member, schema, name in required)
+                found[name] = Property(name, member, root, name in required)
     return list(found.values())
 
 

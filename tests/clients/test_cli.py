@@ -4,6 +4,7 @@ import pty
 import signal
 import socket
 import sys
+import termios
 import threading
 
 import pytest
@@ -36,9 +37,10 @@ def servers(world):
     world.configure(f=fake(), t=world.fake_with([TYPED]))
 
 
-def on_terminal(world, *words):
+def on_terminal(world, *words, columns=0):
     """All that the command shows on a terminal."""
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, columns))
     world.spawn(BIN / "roost", *words, stdout=terminal, stderr=terminal, env={"NO_COLOR": "1"})
     os.close(terminal)
     shown = b""
@@ -85,6 +87,10 @@ def test_arguments_as_json_from_the_line_or_stdin(world, servers):
         (["call", "x", "--config", "absent.json"], "no such file"),
         (["tools", "mcp__t__tpyed"], "Did you mean 'mcp__t__typed'?"),
         (["logs", "g"], "Unknown server 'g'"),
+        (["call", "mcp__t__typed", "--path", "x"], "key=value."),
+        (["add", "x", "npx", "-y", "server"], "Put `--` before"),
+        (["tools", "--search", "x", "--limit", "0"], "positive"),
+        (["stop"], "Did you mean 'daemon stop'?"),
         (["stauts"], "Did you mean 'status'?"),
         (["--exclude-tools", "*", "call", "x"], "options follow the command"),
     ],
@@ -93,6 +99,34 @@ def test_arguments_as_json_from_the_line_or_stdin(world, servers):
 def test_usage_errors_exit_with_2_and_say_why(world, servers, words, cause):
     done = world.cli(*words, status=2)
     assert cause in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize(("columns", "last"), [(80, "MEMORY"), (120, "TARGET")])
+def test_status_fits_the_terminal(world, columns, last):
+    world.configure(filesystem=fake())
+    world.cli("tools")
+    heading, row = on_terminal(world, "status", columns=columns).splitlines()
+    assert heading.endswith(last) and "(legacy)" in row and len(row) <= columns
+
+
+def test_a_tools_nested_fields_are_shown_once(world):
+    node = {
+        "required": ["label"],
+        "properties": {"label": {"type": "string"}, "parent": {"$ref": "#/$defs/node"}},
+    }
+    nodes = {"type": "array", "items": {"$ref": "#/$defs/node"}}
+    schema = {"properties": {"nodes": nodes}, "$defs": {"node": node}}
+    world.configure(t=world.fake_with([{"name": "tree", "inputSchema": schema}]))
+    assert world.cli("tools", "mcp__t").stdout.endswith(
+        "  nodes (array)\n      label (string, required)\n      parent (any)\n"
+    )
+
+
+def test_an_empty_list_names_what_hid_the_tools(world):
+    world.configure(f=fake())
+    assert "passes the filters" in world.cli("tools", "--tools", "f").stderr
+    world.configure(f=fake(enabled_tools=["ehco"]))
+    assert "Did you mean 'echo'?" in world.cli("tools").stderr
 
 
 def test_failures_exit_with_1(world, servers):

@@ -43,6 +43,13 @@ def test_add_call_and_remove(world):
     assert "Did you mean 'web'?" in world.cli("remove", "wbe", status=2).stderr
 
 
+def test_a_relative_command_is_added_so_that_every_project_finds_it(world):
+    world.cli("add", "f", "--", "./server")
+    assert json.loads(world.user_file.read_text())["mcpServers"]["f"] == {
+        "command": str(world.project / "server")
+    }
+
+
 def test_add_refuses_what_makes_no_entry(world):
     for words in ("x", "x --url https://h -- sh", "x -e A -- sh", "x -e A=1 https://h"):
         assert world.cli("add", *words.split(), status=2).stderr.startswith("roost: ")
@@ -57,8 +64,12 @@ def test_trust_shows_grants_and_revokes(world):
     for part in ('"two words"', r'"\u001b[2K\nhidden"', "env: K=${HOME}", "AWS_*", "Not trusted"):
         assert part in shown
     assert "roost --trust" in world.cli("call", "mcp__f__echo", status=2).stderr
+    assert "not trusted" in world.cli("remove", "f", status=2).stderr
     called = world.cli("call", "--trust", "mcp__f__echo", "text=hi")
     assert called.stdout == "hi\n" and "would run" in called.stderr
+    world.write("project/.mcp.json", {"mcpServers": {"f": entry, "g": entry}})
+    shown = world.cli("trust", "--show").stdout
+    assert "f  (.mcp.json)" in shown and "g  (.mcp.json; new or changed)" in shown
     assert "no longer trusted" in world.cli("trust", "--revoke").stdout
     world.cli("call", "mcp__f__echo", status=2)
     assert json.loads(world.cli("trust", "--json").stdout)["trusted"]
@@ -79,7 +90,7 @@ def test_doctor_reports_each_fault_with_its_remedy_and_starts_nothing(world):
     )
     misspelt = world.write(".agents/mcp/mcp.json", {"mcpservers": {"x": fake()}})
     untrusted = world.write("project/.mcp.json", {"x": fake()})
-    world.settings(permisions={}, permissions={"deny": ["good_echo(x)"]})
+    world.settings(nameing="flat", permissions={"deny": ["good_echo(x)"]})
 
     lines = findings(world, status=2)
     for expected in [
@@ -88,7 +99,7 @@ def test_doctor_reports_each_fault_with_its_remedy_and_starts_nothing(world):
         (f"ok {world.project / 'mcp.json'}", "absent"),
         (f"note {misspelt}", "no server found", '-> They belong under "mcpServers"'),
         (f"note {untrusted}", "not trusted", "-> Review it with `roost trust --show`"),
-        (f"note {world.settings_file}", '"permisions"', "-> Did you mean 'permissions'?"),
+        (f"note {world.settings_file}", '"nameing"', "-> Did you mean 'naming'?"),
         (f"note {world.settings_file}", "1 rule of permissions.deny ignored"),
         ("ok good", f"from {winner}"),
         ("note good", f"{winner} overrides that in {world.user_file}"),
@@ -112,8 +123,15 @@ def test_doctor_runs_on_a_broken_file_and_passes_a_sound_one(world):
 
     sound = world.write("sound.json", {"mcpServers": {"f": fake()}})
     lines = findings(world, "--config", sound, status=0)
-    assert has(lines, "ok f", "ready") and has(lines, f"ok {world.user_file}", "not used")
+    assert has(lines, "ok f", "valid") and has(lines, f"ok {world.user_file}", "not used")
     assert has(findings(world, status=0, INK_MCP="0"), "note config", "INK_MCP=0", "-> Unset")
+
+
+def test_doctor_reports_a_failure_that_the_daemon_has_seen(world):
+    world.configure(f={"command": "sh", "args": ["-c", "exit 3"]})
+    assert has(findings(world, status=0), "ok f")
+    world.cli("tools")
+    assert has(findings(world, status=2), "fault f", "status 3", "-> `roost logs f`")
 
 
 def test_doctor_reports_a_daemon_that_cannot_start(world):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 
 from roost.cli.output import note, styled, write_json
@@ -39,12 +40,13 @@ def trust(options: Namespace) -> int:
         elif not (result := client.request("trust.show", **project))["servers"]:
             summary = f"{result['project']} has no servers in .mcp.json or mcp.json to trust."
         else:
+            shown = describe_project(result)
             if not options.show:
                 result = client.request("trust.grant", digest=result["digest"], **project)
             verdict = "Not trusted. `roost trust` allows them."
             if result["trusted"]:
                 verdict = "Trusted. `roost trust --revoke` takes that back."
-            summary = f"{describe_project(result)}\n{verdict}"
+            summary = f"{shown}\n{verdict}"
     return _report(options, result, summary)
 
 
@@ -66,6 +68,8 @@ def _entry(options: Namespace) -> Json:
         raise usage_error("Give a command or a URL: roost add NAME (-- COMMAND [ARG ...] | URL)")
     if options.env if url else options.header:
         raise usage_error("--env goes with a command, and --header with a URL.")
+    if words and words[0].startswith(("./", "../")) and not (options.project or options.cwd):
+        words[0] = os.path.abspath(words[0])  # The entry is for every project.
     # Other hosts read the same files, and some need "type" to recognise a URL.
     entry = {"type": "http", "url": url} if url else {"command": words[0], "args": words[1:]}
     entry |= {

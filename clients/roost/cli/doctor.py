@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import platform
 import shutil
@@ -11,7 +10,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, styled, write_result
+from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, styled, write_json
 from roost.cli.service import unit_command
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
@@ -47,7 +46,7 @@ def run(options: Namespace) -> int:
         findings.append(_finding("fault", "daemon", error.message, _DAEMON_REMEDY))
 
     if options.json:
-        write_result(json.dumps({"findings": findings}, ensure_ascii=False))
+        write_json({"findings": findings})
     else:
         for finding in findings:
             level = styled(f"{finding['level']:<5}", _COLOURS[finding["level"]])

@@ -31,6 +31,12 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"'{text}' is not a positive number")
 
 
+def _count(text: str) -> int:
+    if text.isdecimal() and int(text):
+        return int(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+
+
 def _config(parser: Parser) -> None:
     parser.add_argument("--config", metavar="FILE", help="use the servers of this file alone")
     parser.add_argument("--trust", action="store_true", help="first trust this project's servers")
@@ -63,7 +69,7 @@ def _server(parser: Parser) -> None:
 def _tools(parser: Parser) -> None:
     parser.add_argument("glob", nargs="?", metavar="GLOB", help="a tool, a server or a pattern")
     parser.add_argument("--search", metavar="TEXT", help="find tools by what they do, best first")
-    parser.add_argument("--limit", type=int, default=10, help="most results of --search")
+    parser.add_argument("--limit", type=_count, default=10, help="most results of --search")
 
 
 def _call(parser: Parser) -> None:
@@ -111,7 +117,7 @@ def _gateway(parser: Parser) -> None:
 
 
 def _action(*choices: str) -> Callable[[Parser], object]:
-    return lambda parser: parser.add_argument("action", choices=choices)
+    return lambda parser: parser.add_argument("action", choices=choices, metavar="|".join(choices))
 
 
 COMMANDS = {

@@ -13,6 +13,11 @@ from roost_protocol.text import did_you_mean
 
 _USAGE_OR_CONFIG = (Code.CONFIG, Code.INVALID_PARAMS, Code.UNKNOWN_TOOL, Code.UNKNOWN_SERVER)
 _BRIEF = ("call:run", "tools:run")
+_HINTS = {
+    "add": " Put `--` before the server's command.",
+    "call": " Write a tool's arguments as key=value.",
+    "stop": " Did you mean 'daemon stop'?",
+}
 
 
 def main() -> None:
@@ -41,15 +46,22 @@ def _parse(words: list[str]) -> tuple[str, Namespace]:
         name, *words = words
         # What follows `--` is a server's command line, with options of its own.
         split = words.index("--") if name == "add" and "--" in words else len(words)
-        options = grammar.command_parser(name).parse_intermixed_args(words[:split])
+        parser = grammar.command_parser(name)
+        options, unknown = parser.parse_known_intermixed_args(words[:split])
+        if unknown:
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}.{_HINTS.get(name, '')}")
         options.command_line = words[split + 1 :]
         return grammar.COMMANDS[name].handler, options
+
+    if words[:1] == ["help"]:
+        return _parse([*words[1:2], "--help"])
 
     parser = grammar.main_parser()
     options, unknown = parser.parse_known_args(words)
     if unknown and unknown[0] in grammar.COMMANDS:
         parser.error(f"options follow the command: roost {unknown[0]} [options]")
     if unknown:
-        hint = did_you_mean(unknown[0], grammar.COMMANDS) or " See `roost --help`."
+        hint = _HINTS.get(unknown[0]) or did_you_mean(unknown[0], grammar.COMMANDS)
+        hint = hint or " See `roost --help`."
         parser.error(f"unknown command or option '{unknown[0]}'.{hint}")
     return "interactive:run", options

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
+_NARROWEST_CUT = 16
 
 
 def write_result(text: str) -> None:
@@ -62,15 +63,32 @@ def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
 
 
-def print_table(rows: Sequence[Sequence[str | tuple[str, str]]]) -> None:
-    """A cell is text, or text and a style. On a terminal the last column is cut to fit."""
+def print_table(rows: Sequence[Sequence[str | tuple[str, str]]], spare: Sequence[int] = ()) -> None:
+    """A cell is text, or text and a style.
+
+    To fit a terminal, the last column is cut, and the `spare` ones are left out in that order.
+    """
     cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
     cells = [[(one_line(text), style) for text, style in row] for row in cells]
-    widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)][:-1]
-    columns = os.get_terminal_size().columns if sys.stdout.isatty() else 0
-    room = max(columns - sum(widths) - 2 * len(widths), 24) if columns else sys.maxsize
+    lengths = ([len(text) for text, _ in column] for column in zip(*cells, strict=True))
+    widths = dict(enumerate(map(max, lengths)))
+    if sys.stdout.isatty() and (room := os.get_terminal_size().columns):
+        _fit(widths, room, list(spare))
+    last = max(widths)
     lines = []
-    for *leading, (last, last_style) in cells:
-        parts = [styled(t.ljust(w), s) for (t, s), w in zip(leading, widths, strict=True)]
-        lines.append("  ".join([*parts, styled(clipped(last, room), last_style)]).rstrip())
+    for row in cells:
+        parts = [styled(row[at][0].ljust(widths[at]), row[at][1]) for at in widths if at != last]
+        text, style = row[last]
+        lines.append("  ".join([*parts, styled(clipped(text, widths[last]), style)]).rstrip())
     print("\n".join(lines))
+
+
+def _fit(widths: dict[int, int], room: int, spare: list[int]) -> None:
+    last = max(widths)
+    excess = sum(widths.values()) + 2 * (len(widths) - 1) - room
+    cut = max(min(excess, widths[last] - _NARROWEST_CUT), 0)
+    if excess > cut and spare:
+        del widths[spare[0]]
+        _fit(widths, room, spare[1:])
+    else:
+        widths[last] -= cut

@@ -14,9 +14,12 @@ from roost_protocol.text import count, duration, size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from roost.exchange import Json
 
 _HEADINGS = "SERVER STATE TOOLS PROTOCOL PID UPTIME RESTARTS SESSIONS MEMORY TARGET"
+_SPARE_COLUMNS = ("TARGET", "SESSIONS", "RESTARTS", "UPTIME", "PID")
 _COLOURS = {"connected": GREEN, "connecting": YELLOW, "failed": RED}
 
 
@@ -26,7 +29,9 @@ def status(options: Namespace) -> int:
     if options.json:
         write_json(listing)
     elif listing["servers"]:
-        print_table([[(each, DIM) for each in _HEADINGS.split()], *map(_row, listing["servers"])])
+        headings = _HEADINGS.split()
+        rows = [[(heading, DIM) for heading in headings], *map(_row, listing["servers"])]
+        print_table(rows, spare=[headings.index(heading) for heading in _SPARE_COLUMNS])
         for server in listing["servers"]:
             if server["error"]:
                 print(f"\n{styled(server['name'], RED)}: {styled(server['error'])}", flush=True)
@@ -37,7 +42,7 @@ def status(options: Namespace) -> int:
     return 0
 
 
-def _row(server: Json) -> list[str | tuple[str, str]]:
+def _row(server: Json) -> Sequence[str | tuple[str, str]]:
     state = "needs trust" if server["needs_trust"] else server["state"]
     uptime, memory = server["uptime_seconds"], server["memory_bytes"]
     return [

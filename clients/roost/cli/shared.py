@@ -59,7 +59,9 @@ def describe_project(shown: Json) -> str:
     """Never shortened: the user decides by this what may run."""
     lines = [f"The project {shown['project']} would run:"]
     for server in shown["servers"]:
-        lines.append(f"  {one_line(server['name'])}  ({os.path.basename(server['source'])})")
+        origin = os.path.basename(server["source"])
+        origin += "; new or changed" if server["name"] in shown["changed"] else ""
+        lines.append(f"  {one_line(server['name'])}  ({origin})")
         details = [target_of(server), *([f"cwd: {server['cwd']}"] if server["cwd"] else [])]
         details += (f"env: {name}={value}" for name, value in server["env"].items())
         details += (f"header: {name}: {value}" for name, value in server["headers"].items())

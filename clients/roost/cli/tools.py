@@ -10,7 +10,7 @@ from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
 from roost.exchange import parse
-from roost_protocol.schemas import Property, properties
+from roost_protocol.schemas import Property, outline
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +49,10 @@ def run(options: Namespace) -> int:
         print_table([((tool["name"], BOLD), _summary(tool)) for tool in tools])
     elif options.glob or options.search is not None:
         note("No tool matches.")
+    elif options.tools or options.exclude_tools:
+        note(
+            "No tool passes the filters. Names look like mcp__SERVER__TOOL, or mcp__SERVER for all."
+        )
     else:
         note("No tools. `roost status` shows the servers; `roost add` adds one.")
     return 0
@@ -62,12 +66,13 @@ def _print_tool(tool: Json) -> None:
     print(styled(tool["name"], BOLD), styled(f"({tool['tool']} on {tool['server']})", DIM))
     if tool.get("description"):
         print(f"\n{styled(tool['description'].strip())}")
-    parameters = properties(tool["inputSchema"])
+    parameters = outline(tool["inputSchema"])
     print("\nParameters:" if parameters else "\nNo parameters.")
-    for parameter in parameters:
-        print(" ", styled(parameter.name, BOLD), styled(f"({_traits(parameter)})", DIM))
+    for depth, parameter in parameters:
+        indent = " " + "    " * depth
+        print(indent, styled(parameter.name, BOLD), styled(f"({_traits(parameter)})", DIM))
         for line in parameter.description.strip().splitlines():
-            print("     ", styled(line))
+            print(indent, "   ", styled(line))
 
 
 def _traits(parameter: Property) -> str:

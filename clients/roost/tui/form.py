@@ -53,8 +53,8 @@ class Field(Input):
 
 class CallForm(View):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "app.focus_previous", priority=True),
-        Binding("down", "app.focus_next", priority=True),
+        Binding("up,shift+tab", "app.focus_previous", priority=True),
+        Binding("down,tab", "app.focus_next", priority=True),
         Binding("ctrl+o", "open_result"),
     ]
     KEYS: ClassVar[dict[str, str]] = {

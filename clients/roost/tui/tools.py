@@ -13,7 +13,7 @@ from roost.tui.picker import Picker
 from roost_protocol.errors import RoostError
 from roost_protocol.events import Event, ExtensionRefreshed, ServerStateChanged
 from roost_protocol.records import Tool
-from roost_protocol.schemas import properties
+from roost_protocol.schemas import outline
 
 _LONGEST_DESCRIPTION = 10_000
 
@@ -61,14 +61,14 @@ class ToolPicker(Picker[Tool]):
     def details_of(self, item: Tool | None) -> Text:
         if item is None:
             return Text("No tools so far. They appear here when their server connects.")
-        parameters = properties(item.input_schema)
+        parameters = outline(item.input_schema)
         lines = [text.line(item.name, f"bold {text.ACCENT}")]
         if item.description:
             lines.append(text.plain(clipped(item.description.strip(), _LONGEST_DESCRIPTION)))
         lines.append(Text() if parameters else text.plain("\nNo parameters.", text.FAINT))
-        lines += map(signature, parameters[:MOST_FIELDS])
-        if rest := parameters[MOST_FIELDS:]:
-            lines.append(text.line(f"and {', '.join(each.name for each in rest)}", text.FAINT))
+        lines += (Text("  " * depth) + signature(each) for depth, each in parameters[:MOST_FIELDS])
+        if rest := [each.name for _, each in parameters[MOST_FIELDS:]]:
+            lines.append(text.line(f"and {', '.join(rest)}", text.FAINT))
         return Text("\n").join(lines)
 
     def choose(self, item: Tool) -> None:

@@ -220,9 +220,8 @@ async def revoke_trust(caller: Caller, params: methods.RevokeTrust) -> methods.R
 async def check_config(caller: Caller, params: methods.CheckConfig) -> methods.Findings:
     from roostd.config.doctor import examine
 
-    return methods.Findings(
-        examine(Config(params.cwd, params.env, params.config, Files(unwatched)))
-    )
+    config = Config(params.cwd, params.env, params.config, Files(unwatched))
+    return methods.Findings(examine(config, caller.connection.daemon.pool.last_failure))
 
 
 @handler

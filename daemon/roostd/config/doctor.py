@@ -2,25 +2,26 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Literal
 
 from roost_protocol.records import Finding
 from roost_protocol.text import count, did_you_mean
 from roostd.config import jsonc
 from roostd.config.entries import KNOWN_KEYS, wrappers_in
+from roostd.config.launch import Launch
 from roostd.config.loader import Config, Configured
 from roostd.config.locations import Source
 from roostd.config.problems import Malformed, Problem
 from roostd.config.settings import Permissions, Settings
 
 
-def examine(config: Config) -> list[Finding]:
+def examine(config: Config, last_failure: Callable[[Launch], str | None]) -> list[Finding]:
     findings = [*_files(config), *_own_settings(config)]
     for remark in config.remarks:
         findings.append(_of("fault" if isinstance(remark, Malformed) else "note", "config", remark))
     for configured in config.servers.values():
-        findings += _server(configured)
+        findings += _server(configured, last_failure)
     for loser in config.overridden:
         if winner := config.servers.get(loser.name):
             path = winner.definition.source.path
@@ -74,7 +75,6 @@ def _lacks_wrapper(source: Source, content: bytes) -> bool:
 
 
 def _own_settings(config: Config) -> Iterator[Finding]:
-    """A misspelt key here can silently switch off a deny rule."""
     path = config.locations.own_settings
     content = config.files.content(path)
     if content is None or path in config.files.broken:
@@ -94,13 +94,18 @@ def _own_settings(config: Config) -> Iterator[Finding]:
             )
 
 
-def _server(configured: Configured) -> Iterator[Finding]:
+def _server(
+    configured: Configured, last_failure: Callable[[Launch], str | None]
+) -> Iterator[Finding]:
     definition = configured.definition
     name, path = definition.name, definition.source.path
     if problem := configured.problem:
         yield Finding("fault", name, f"{problem.cause} (entry in {path})", f"{problem.remedy}.")
+    elif configured.launch and (failure := last_failure(configured.launch)):
+        remedy = f"`roost logs {name}` shows its output, and `roost restart {name}` tries again."
+        yield Finding("fault", name, f"its last run failed: {failure}", remedy)
     else:
-        state = "disabled" if definition.disabled else "ready to start"
+        state = "disabled" if definition.disabled else "valid"
         yield Finding("ok", name, f"{state}, from {path}")
     for key in definition.ignored_keys:
         yield _ignored(name, key, KNOWN_KEYS)

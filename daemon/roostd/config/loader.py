@@ -22,6 +22,10 @@ from roostd.config.settings import (
 )
 
 CALL_SECONDS = 600
+NOT_TRUSTED = (
+    "this project is not trusted. "
+    "See what it runs with `roost trust --show`; allow it with `roost trust` or `roost --trust`."
+)
 
 
 class Configured(NamedTuple):
@@ -58,6 +62,7 @@ class Config:
         self.overridden: list[Definition] = []
         self.gateways: list[Definition] = []
         self.untrusted_files: list[str] = []
+        self.untrusted_servers: list[str] = []
 
         self._environment = Environment(env, files.load(locations.env_file, parse_dotenv) or {})
         variables = self._environment.variables
@@ -95,12 +100,7 @@ class Config:
     @functools.cached_property
     def notes(self) -> list[str]:
         notes = list(map(str, self.remarks))
-        notes += (
-            f"Skipped {path}: this project is not trusted. "
-            "See what it runs with `roost trust --show`; allow it with `roost trust` "
-            "or `roost --trust`."
-            for path in self.untrusted_files
-        )
+        notes += (f"Skipped {path}: {NOT_TRUSTED}" for path in self.untrusted_files)
         notes += (
             f"{path}: {problem} Until then, its last good version stays in force."
             for path, problem in self.files.broken.items()
@@ -154,15 +154,19 @@ class Config:
             found = (definition for source in sources for definition in self._definitions(source))
             return [(definition, definition.digest in trusted) for definition in found]
 
-        self.untrusted_files = [source.path for source in sources if self._offers_servers(source)]
+        for source in sources:
+            self._skip_untrusted(source)
         return []
 
-    def _offers_servers(self, source: Source) -> bool:
+    def _skip_untrusted(self, source: Source) -> None:
         try:
             found = self.files.peek(source.path, functools.partial(parse_definitions, source))
         except Malformed:
-            return True
-        return any(not definition.is_gateway for definition in (found or {}).values())
+            self.untrusted_files.append(source.path)
+            return
+        if names := [name for name, entry in (found or {}).items() if not entry.is_gateway]:
+            self.untrusted_files.append(source.path)
+            self.untrusted_servers += names
 
     def _configure(self, definition: Definition, is_trusted: bool) -> Configured:
         if not is_trusted:

@@ -1,6 +1,8 @@
 """Permission rules, the off switch and Roost's own settings."""
 
 import functools
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -43,16 +45,26 @@ class Settings(SharedSettings, frozen=True):
 
 @functools.lru_cache(maxsize=8)
 def parse_shared_settings(data: bytes) -> SharedSettings:
-    return _parse(data, SharedSettings)
+    return _convert(jsonc.parse(jsonc.decode_text(data)), SharedSettings)
 
 
 @functools.lru_cache(maxsize=8)
 def parse_settings(data: bytes) -> Settings:
-    return _parse(data, Settings)
-
-
-def _parse(data: bytes, kind: type[T]) -> T:
     document = jsonc.parse(jsonc.decode_text(data))
+    settings = _convert(document, Settings)
+    _refuse_near_misses(document, ("permissions",))
+    _refuse_near_misses(document.get("permissions") or (), ("deny", "ask"))
+    return settings
+
+
+def _refuse_near_misses(keys: Iterable[str], guards: tuple[str, ...]) -> None:
+    """To ignore such a key would switch off the rules under it."""
+    for key in keys:
+        if key not in guards and (meant := get_close_matches(key.lower(), guards, 1, 0.75)):
+            raise Malformed(f'the key "{key}" looks misspelt', f'Write "{meant[0]}"')
+
+
+def _convert(document: dict[str, Any], kind: type[T]) -> T:
     given = {key: value for key, value in document.items() if value is not None}
     try:
         return msgspec.convert(given, kind, strict=False)

@@ -105,11 +105,13 @@ def _read(locations: Locations) -> dict[str, ProjectRecord]:
 
 def _describe(locations: Locations, definitions: list[Definition]) -> ProjectTrust:
     trusted = trusted_digests(locations)
+    changed = [] if trusted is None else [d.name for d in definitions if d.digest not in trusted]
     return ProjectTrust(
         project=locations.project,
         digest=_digest_of(definitions),
-        trusted=trusted is not None and all(each.digest in trusted for each in definitions),
+        trusted=trusted is not None and not changed,
         servers=[definition.shown for definition in definitions],
+        changed=changed,
     )
 
 

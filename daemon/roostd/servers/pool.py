@@ -158,6 +158,10 @@ class Pool:
         slot.leases.add(lease)
         return lease
 
+    def last_failure(self, launch: Launch) -> str | None:
+        servers = (slot.server for slot in self.slots.values())
+        return next((s.error for s in servers if s.launch.identity == launch.identity), None)
+
     def discard(self, slot: Slot) -> None:
         slot.server.is_retired = True
         del self.slots[slot.key]

@@ -2,6 +2,7 @@
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import did_you_mean
+from roostd.config.loader import NOT_TRUSTED
 from roostd.sessions import naming
 from roostd.sessions.session import Session
 from roostd.sessions.toolset import Toolset
@@ -42,4 +43,6 @@ def unknown_tool(session: Session, tools: Toolset, name: str) -> RoostError:
         hint = f" Names look like {', '.join(prefixes)}; `roost tools` lists them."
     if not session.members:
         hint = " " + (" ".join(session.config.notes) or "No server is configured: see `roost add`.")
+    elif naming.possible_owners(session.style, name, session.config.untrusted_servers):
+        hint = f" Its server is skipped: {NOT_TRUSTED}"
     return RoostError(Code.UNKNOWN_TOOL, f"Unknown tool '{name[:200]}'.{hint}")

@@ -35,6 +35,19 @@ def _rule_for(globs: Globs, names: naming.Spellings) -> str | None:
     return first_match(globs, names.for_globs) or next(spelt_out, None)
 
 
+def _ban_for(globs: Globs, names: naming.Spellings, tool: str) -> str | None:
+    """What restricts may also use a tool's bare name, which any server can choose to bear.
+
+    Its case counts, so that another program's "Write" is not about a server's "write".
+    """
+    bare = (glob for glob in globs if is_named(tool, glob))
+    return _rule_for(globs, names) or next(bare, None)
+
+
+def is_named(tool: str, glob: str) -> bool:
+    return tool == glob or fnmatch.fnmatchcase(tool, glob)
+
+
 @functools.lru_cache(maxsize=256)
 def _compile(globs: Globs) -> re.Pattern[str]:
     # Each also stands for itself, for a name with brackets in it.
@@ -66,18 +79,18 @@ class Policy(NamedTuple):
         if self == _ALLOWS_ALL:
             return None
         for allowed in self.enabled_tools:
-            if not any(tool == glob or fnmatch.fnmatchcase(tool, glob) for glob in allowed):
+            if not any(is_named(tool, glob) for glob in allowed):
                 return Verdict(f"it is not in the \"enabled_tools\" of server '{server}'")
         names = naming.spellings(server, tool, name)
         if first_match(self.disabled_tools, [tool]) or _rule_for(self.disabled_tools, names):
             return Verdict(f"the entry of server '{server}' disables it")
-        if rule := _rule_for(self.deny, names):
+        if rule := _ban_for(self.deny, names, tool):
             return Verdict(f'it is denied by the rule "{rule}" in permissions.deny')
-        if glob := _rule_for(self.exclude, names):
+        if glob := _ban_for(self.exclude, names, tool):
             return Verdict(f'this session excludes it with "{glob}" (--exclude-tools)')
         if self.base is not None and not _rule_for(self.base + self.include, names):
             return Verdict("this session's filter leaves it out (--tools)")
-        if rule := _rule_for(self.ask, names):
+        if rule := _ban_for(self.ask, names, tool):
             return Verdict(f'the rule "{rule}" in permissions.ask', needs_approval=True)
         return None
 

@@ -19,7 +19,7 @@ from roost_protocol.events import (
 )
 from roost_protocol.methods import StartSession
 from roost_protocol.text import did_you_mean
-from roostd.config.loader import Config
+from roostd.config.loader import NOT_TRUSTED, Config
 from roostd.events import EventBus, Listener, kinds_named
 from roostd.servers.pool import Pool
 from roostd.sessions import naming
@@ -91,6 +91,8 @@ class Session:
             raise RoostError(Code.CANCELLED, "The request was cancelled: its session has ended.")
         if name not in self.members:
             hint = did_you_mean(name, self.members) or " `roost status` lists the servers."
+            if name in self.config.untrusted_servers:
+                hint = f" It is skipped: {NOT_TRUSTED}"
             raise RoostError(Code.UNKNOWN_SERVER, f"Unknown server '{name}'.{hint}")
         return self.members[name]
 

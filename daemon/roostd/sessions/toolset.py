@@ -39,4 +39,4 @@ class Toolset:
 def _handles(route: Route) -> tuple[str, ...]:
     server, tool = route.server, route.tool.name
     plain = (style.prefix(server) + style.clean(tool) for style in naming.STYLES.values())
-    return (route.name, server, tool, *plain)
+    return (route.name, server, f"mcp__{server}", tool, *plain)

@@ -9,10 +9,11 @@ from msgspec import Raw, Struct
 
 from roost_protocol import schemas
 from roost_protocol.records import Parameter, ToolSummary
+from roost_protocol.text import did_you_mean
 from roostd.masking import Secrets
 from roostd.mcp.catalog import Catalog, Tool
 from roostd.sessions import naming
-from roostd.sessions.policy import Policy, Verdict
+from roostd.sessions.policy import Policy, Verdict, is_named
 
 _VIEWS_PER_CATALOG = 8
 
@@ -52,6 +53,12 @@ class View:
         }
         self.listed = [route for route in self.routes.values() if route.is_listed]
         self.notes = [f"Server '{server}': {secrets.scrub(note)}." for note in catalog.notes]
+        wanted = (glob for globs in policy.enabled_tools for glob in globs)
+        if absent := next((g for g in wanted if not any(is_named(t, g) for t in names)), None):
+            self.notes.append(
+                f"Server '{server}' has no tool '{absent}', which its \"enabled_tools\" names."
+                + did_you_mean(absent, names)
+            )
         folded = (r.name for r in self.listed if (own := server + r.tool.name) != own.lower())
         if style.is_flat and (example := next(folded, None)):
             self.notes.append(

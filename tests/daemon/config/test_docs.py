@@ -27,7 +27,7 @@ def test_the_examples_are_sound_config(world, load):
     world.write("bin/npx", "").chmod(0o755)
     config = load(PATH=str(world.home / "bin"), GITHUB_TOKEN="t")
 
-    assert {finding.level for finding in doctor.examine(config)} == {"ok"}
+    assert {finding.level for finding in doctor.examine(config, lambda _: None)} == {"ok"}
     assert list(config.servers) == ["files", "github"] and config.deny and config.ask
     (record,) = trust.parse_records(examples[-1][1].encode()).projects.values()
     entry = Definition("db", config.locations.user_file, {"command": "./db-server"})

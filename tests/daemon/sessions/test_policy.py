@@ -83,6 +83,23 @@ def test_a_rule_written_in_one_style_holds_in_every_other(servers, written_in, u
                 assert not Policy(base=(rule,)).judge(server, tool, name)
 
 
+def test_a_bare_name_can_restrict_a_tool_but_not_admit_it():
+    def judge(**rules):
+        return Policy(**rules).judge("files", "write_file", "mcp__files__write_file")
+
+    for kind in ("deny", "ask", "exclude"):
+        assert judge(**{kind: ("write_file",)}) and judge(**{kind: ("write_*",)})
+        assert not judge(**{kind: ("Write*", "write")})
+    assert judge(base=("write_file",))
+
+
+@pytest.mark.parametrize("settings", [{"permission": {}}, {"permissions": {"denny": []}}])
+def test_a_misspelt_key_does_not_switch_rules_off(world, settings):
+    world.settings(**settings)
+    with pytest.raises(RoostError, match="looks misspelt"):
+        world.session()
+
+
 def test_a_glob_matches_names_and_not_what_stands_in_for_them():
     def admits(glob):
         return not Policy(base=(glob,)).judge("web-search", "post", "mcp__web_search__post")
