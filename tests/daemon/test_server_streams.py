@@ -94,6 +94,22 @@ def test_every_request_from_a_server_is_answered(session):
         assert json_of(session.call("mcp__f__ask", {"method": method}))["error"]["code"] == -32601
 
 
+def test_a_ping_is_answered_behind_a_large_request(world):
+    journal, may_read = world.journal(), world.root / "may-read"
+    world.configure(f=fake(*journal.option))
+    peer = world.wire_session()
+    ping = '{"id":"late","method":"ping"}'
+    script = f"until test -e {world.root}/full; do sleep .01; done; echo '{ping}'; echo pinged"
+    peer.result("tools.call", name="mcp__f__shell", arguments={"script": script})
+    peer.result("tools.call", name="mcp__f__stop_reading", arguments={"until": str(may_read)})
+    peer.send("tools.call", name="mcp__f__echo", arguments={"text": "x" * 4 * limits.MIB})
+    peer.result("daemon.info")
+    (world.root / "full").touch()
+    wait_until(lambda: "pinged" in world.log())
+    may_read.touch()
+    assert wait_until(lambda: journal.of("response"))[0]["message"]["id"] == "late"
+
+
 def test_an_exit_is_noticed_while_a_grandchild_holds_the_pipes(session):
     session.call("mcp__f__shell", {"script": "exec sleep 600"})
     with pytest.raises(RoostError, match="exited with status 7"):

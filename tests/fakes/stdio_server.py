@@ -137,8 +137,8 @@ class Tools:
         write(b'{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n' * times)
         return as_text("added")
 
-    def stop_reading(self):
-        """Never reads stdin again."""
+    def stop_reading(self, until=None):
+        """Reads no more from stdin, unless that file appears."""
         return as_text("deaf")
 
 
@@ -164,7 +164,7 @@ def call(request):
 
 def handle(message):
     method = message.get("method")
-    if method is None:
+    if method is None and message["id"] in answers:
         arrived, answers[message["id"]] = answers[message["id"]], message
         arrived.set()
     elif method == options.exit_on:
@@ -185,7 +185,7 @@ def handle(message):
     else:
         threading.Thread(target=call, args=(message,), daemon=True).start()
         if message["params"]["name"] == "stop_reading":
-            threading.Event().wait()
+            wait_for(message["params"]["arguments"].get("until", ""))
 
 
 if options.tools:

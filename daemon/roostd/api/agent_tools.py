@@ -1,33 +1,21 @@
-"""Tools and results in the shapes that agents accept, and the two tools of `--search`.
+"""Tools and results in the shapes that agents accept.
 
 Agents' SDKs validate a whole list or result at once, so one odd member would cost them all of it.
 """
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from roost_protocol.codec import EMPTY_OBJECT, Members
-from roost_protocol.errors import Code, RoostError
 from roostd.mcp import wire
 from roostd.servers import failures
 from roostd.sessions.session import Session
 from roostd.sessions.toolset import Toolset
 from roostd.sessions.views import Route, encode_items, join_items
 
-T = TypeVar("T")
-
-SEARCH = "search_tools"
-CALL = "call_tool"
-
-_NULL = Raw(b"null")
-_TRUE = Raw(b"true")
-_FALSE = Raw(b"false")
 _NO_CONTENT = Raw(b"[]")
-
-# The rest of a tool is for the agent's program, which never sees what a search finds.
-_FOR_THE_MODEL = ("name", "description", "inputSchema", "annotations")
 
 
 class _Icon(Struct, rename="camel"):
@@ -50,22 +38,12 @@ _ANNOTATION_TYPES: dict[str, Any] = {
 }
 
 
-class _Search(Struct):
-    query: str
-    limit: Annotated[int, Meta(ge=1, le=50)] = 5
-
-
-class _Call(Struct, forbid_unknown_fields=True):
-    """Or a tool's arguments, put beside its name by mistake, would be dropped in silence."""
-
-    name: str
-    arguments: Raw = EMPTY_OBJECT
-
-
 def listing(tools: Toolset, is_modern: bool) -> Raw:
     for view in tools.views:
         if is_modern not in view.encodings:
-            view.encodings[is_modern] = encode_items(_tool(each, is_modern) for each in view.listed)
+            view.encodings[is_modern] = encode_items(
+                adapt_tool(each, is_modern) for each in view.listed
+            )
     return join_items(view.encodings[is_modern] for view in tools.views)
 
 
@@ -74,11 +52,11 @@ def adapt_result(result: Members, is_modern: bool) -> Members:
     content = result.setdefault("content", _NO_CONTENT)
     if memoryview(content)[0] != ord("["):
         text = wire.read(content, str) or bytes(content).decode()
-        result["content"] = _NO_CONTENT if content == _NULL else text_result(text)["content"]
+        result["content"] = _NO_CONTENT if content == wire.NULL else text_result(text)["content"]
     if "_meta" in result and not wire.is_object(result["_meta"]):
         del result["_meta"]
-    if (flag := result.get("isError", _FALSE)) not in (_TRUE, _FALSE):
-        result["isError"] = _FALSE if bytes(flag) in (b"null", b"0", b'"false"') else _TRUE
+    if (flag := result.get("isError", wire.FALSE)) not in (wire.TRUE, wire.FALSE):
+        result["isError"] = wire.FALSE if bytes(flag) in (b"null", b"0", b'"false"') else wire.TRUE
     if not is_modern:
         result.pop("resultType", None)
         if not wire.is_object(result.get("structuredContent", EMPTY_OBJECT)):
@@ -92,14 +70,14 @@ def _move_to_text(result: Members) -> None:
     blocks = wire.read(result["content"], list[Raw]) or []
     texts = (wire.dig(wire.read(block, dict), "text") for block in blocks)
     values = (wire.read(Raw(text), object) for text in texts if isinstance(text, str))
-    if structured != _NULL and wire.read(structured, object) not in values:
+    if structured != wire.NULL and wire.read(structured, object) not in values:
         block = {"type": "text", "text": bytes(structured).decode()}
         result["content"] = Raw(msgspec.json.encode([*blocks, block]))
 
 
 def text_result(text: str, *, is_error: bool = False) -> Members:
     content = msgspec.json.encode([{"type": "text", "text": text}])
-    return {"content": Raw(content), "isError": _TRUE if is_error else _FALSE}
+    return {"content": Raw(content), "isError": wire.TRUE if is_error else wire.FALSE}
 
 
 def notes(session: Session) -> list[str]:
@@ -112,63 +90,7 @@ def notes(session: Session) -> list[str]:
     return session.config.notes + failed
 
 
-def search_guide(session: Session) -> str:
-    names = ", ".join(name for name, member in session.members.items() if member.lease)
-    return f"Find the tools of these servers with {SEARCH}, then run one with {CALL}: {names}."
-
-
-def search_tools(session: Session) -> list[dict[str, Any]]:
-    search = {
-        "query": {"type": "string", "description": "Keywords for what you want to do"},
-        "limit": {"type": "integer", "minimum": 1, "maximum": 50, "default": 5},
-    }
-    call = {
-        "name": {"type": "string", "description": f"A name that {SEARCH} returned"},
-        "arguments": {"type": "object", "additionalProperties": True},
-    }
-    return [
-        {
-            "name": SEARCH,
-            "description": f"Returns tools with their schemas, best first. {search_guide(session)}",
-            "inputSchema": {"type": "object", "properties": search, "required": ["query"]},
-            "annotations": {"readOnlyHint": True},
-        },
-        {
-            "name": CALL,
-            "description": f"Runs a tool found with {SEARCH}. Arguments follow its inputSchema.",
-            "inputSchema": {"type": "object", "properties": call, "required": ["name"]},
-        },
-    ]
-
-
-async def run_search(session: Session, arguments: Raw) -> Members:
-    from roostd.sessions.search import search
-
-    wanted = _arguments(arguments, _Search)
-    await session.announcer.warm.wait()
-    found = await search(await session.current_tools(), wanted.query, wanted.limit)
-    whole = (_tool(route, is_modern=True) for route in found)
-    answer: dict[str, object] = {
-        "tools": [{key: tool[key] for key in _FOR_THE_MODEL if key in tool} for tool in whole]
-    }
-    if missing := notes(session):
-        answer["notes"] = missing
-    return text_result(msgspec.json.encode(answer).decode())
-
-
-def unwrap_call(arguments: Raw) -> tuple[str, Raw]:
-    call = _arguments(arguments, _Call)
-    return call.name, call.arguments
-
-
-def _arguments(raw: Raw, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(raw, type=kind, strict=False)
-    except msgspec.DecodeError as error:
-        raise RoostError(Code.INVALID_PARAMS, f"Invalid arguments: {error}.") from None
-
-
-def _tool(route: Route, is_modern: bool) -> dict[str, Any]:
+def adapt_tool(route: Route, is_modern: bool) -> dict[str, Any]:
     fields = _well_typed(route.tool.fields, _TOOL_TYPES)
     fields["name"] = route.name
     fields.pop("execution", None)  # It describes tasks, which the gateway does not offer.
@@ -192,7 +114,7 @@ def _well_typed(members: Members, types: dict[str, Any]) -> dict[str, Any]:
     return {
         key: raw
         for key, raw in members.items()
-        if raw != _NULL and wire.read(raw, types.get(key, Raw)) is not None
+        if raw != wire.NULL and wire.read(raw, types.get(key, Raw)) is not None
     }
 
 

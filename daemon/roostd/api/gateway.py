@@ -26,7 +26,7 @@ from roost_protocol.events import (
     ServerStateChanged,
     ToolUpdate,
 )
-from roostd.api import agent_tools
+from roostd.api import agent_tools, search_mode
 from roostd.api.connection import Connection
 from roostd.events import event_line
 from roostd.mcp import wire
@@ -95,7 +95,7 @@ class Gateway:
         for line in replay:
             message = decode_message(line.encode())
             self._is_initialized |= message.method == "initialize"
-            if message.method == "subscriptions/listen":
+            if message.method == wire.LISTEN:
                 self._subscribe(message.id, _params_of(message))
         if replay:
             self._listed = _FROM_LAST_DAEMON
@@ -143,7 +143,7 @@ class Gateway:
             case "server/discover":
                 result = self._introduction() | _uncached()
                 result["supportedVersions"] = wire.MODERN_VERSIONS
-            case "subscriptions/listen" if is_modern:
+            case wire.LISTEN if is_modern:
                 self._listen(message.id, params)
             case "ping":
                 pass
@@ -162,7 +162,7 @@ class Gateway:
         }
 
     def _introduction(self) -> dict[str, Any]:
-        paragraphs = [agent_tools.search_guide(self._session)] if self._searches else []
+        paragraphs = [search_mode.guide(self._session)] if self._searches else []
         if notes := agent_tools.notes(self._session):
             paragraphs.append("\n- ".join(["Tell the user about these notes from Roost:", *notes]))
         instructions = {"instructions": "\n\n".join(paragraphs)} if paragraphs else {}
@@ -172,7 +172,7 @@ class Gateway:
         session = self._session
         listing: object
         if self._searches:
-            listing = agent_tools.search_tools(session)
+            listing = search_mode.listing(session)
         else:
             await session.announcer.warm.wait()
             listing = agent_tools.listing(await session.current_tools(), is_modern)
@@ -187,7 +187,7 @@ class Gateway:
     def _offer(self) -> object:
         """Changes whenever the tool list does."""
         session = self._session
-        return agent_tools.search_guide(session) if self._searches else session.tools.views
+        return search_mode.guide(session) if self._searches else session.tools.views
 
     async def _call(self, request_id: RequestId, params: _Params, is_modern: bool) -> Members:
         name, arguments = params.name, params.arguments
@@ -196,10 +196,10 @@ class Gateway:
         if params.meta and params.meta.progress_token is not None:
             self._progress_tokens[request_id] = params.meta.progress_token
         try:
-            if self._searches and name == agent_tools.SEARCH:
-                return await agent_tools.run_search(self._session, arguments)
-            if self._searches and name == agent_tools.CALL:
-                name, arguments = agent_tools.unwrap_call(arguments)
+            if self._searches and name == search_mode.SEARCH:
+                return await search_mode.run_search(self._session, arguments)
+            if self._searches and name == search_mode.CALL:
+                name, arguments = search_mode.unwrap_call(arguments)
             result = await calls.call_tool(self._session, request_id, name, arguments)
         except RoostError as error:
             return agent_tools.text_result(error.message, is_error=True)

@@ -1,7 +1,6 @@
 """MCP itself: finds a server's era, lists its tools and calls them."""
 
 import asyncio
-import contextlib
 import math
 import time
 from typing import Any
@@ -13,16 +12,18 @@ from roost_protocol.errors import Code
 from roostd.mcp import headers, rounds, wire
 from roostd.mcp.catalog import Catalog, Tool
 from roostd.mcp.paging import Pages
+from roostd.mcp.reopening import Reopening
 from roostd.mcp.transport import (
     OnProgress,
     Refused,
     Rejected,
     SessionExpired,
+    SessionInDoubt,
     Transport,
     TransportError,
 )
 
-_RESUBSCRIBE_SECONDS = (1, 300)
+_IF_OLDER = '. If it is older than MCP 2026-07-28, set "protocol": "legacy"'
 
 
 class McpClient:
@@ -30,6 +31,7 @@ class McpClient:
         self.transport = transport
         self.is_modern = False
         self.tools_changed = asyncio.Event()
+        self.advice = ""  # For the user, should the request in flight get no answer.
         self._meta: dict[str, Any] = {}
         self._capabilities: dict[str, Any] = {}
         self._fresh_until = math.inf
@@ -52,11 +54,7 @@ class McpClient:
                 )
                 raise TransportError(reason, passing=False) from None
         elif self.transport.is_http:
-            try:
-                await self._discover()
-            except (Refused, Rejected) as error:
-                if _code_of(error) in (wire.HEADER_MISMATCH, wire.MISSING_CAPABILITY):
-                    raise  # Only a stateless server says these.
+            if not await self._probe():
                 await self._initialize()
         else:
             try:
@@ -137,24 +135,21 @@ class McpClient:
         """In the stateless era, `list_changed` comes only to those who ask."""
         if not self.is_modern or not wire.dig(self._capabilities, "tools", "listChanged"):
             return
-        shortest, longest = _RESUBSCRIBE_SECONDS
-        pause = shortest / 2
-        with contextlib.suppress(Refused, Rejected):
-            while self.transport.is_usable:
-                opened = time.monotonic()
-                try:
-                    wanted = {"notifications": {"toolsListChanged": True}}
-                    await self._request("subscriptions/listen", wanted)
-                except TransportError as error:
-                    if not error.passing:
-                        return
-                finally:
-                    self._is_subscribed = False
-                pause = shortest if time.monotonic() - opened > 10 else min(2 * pause, longest)
-                await asyncio.sleep(pause)
+        reopening = Reopening()
+        while self.transport.is_usable:
+            try:
+                await self._request(wire.LISTEN, {"notifications": {"toolsListChanged": True}})
+            except (Refused, TransportError) as error:
+                if isinstance(error, Refused) or not error.passing:
+                    return
+            finally:
+                self._is_subscribed = False
+            await reopening.wait()
 
     def _final(self, error: Refused | TransportError, *, has_begun: bool) -> Exception:
         """The failure of a call that is not tried again."""
+        if isinstance(error, SessionInDoubt):
+            self.tools_changed.set()  # A list is safe to repeat, and renews a session that is gone.
         is_unrun = isinstance(error, TransportError) and error.code is Code.SERVER_UNAVAILABLE
         is_other_era = self.is_modern and is_unrun and isinstance(error, Rejected)
         # What answers at a URL can be upgraded or rolled back between two calls.
@@ -169,6 +164,23 @@ class McpClient:
         # A change just before the subscription began would go unannounced.
         if method in (wire.TOOLS_CHANGED, wire.SUBSCRIBED):
             self.tools_changed.set()
+
+    async def _probe(self) -> bool:
+        """Whether an HTTP server is of the stateless era."""
+        self.advice = _IF_OLDER
+        try:
+            await self._discover()
+        except (Refused, Rejected) as error:
+            if _code_of(error) in (wire.HEADER_MISMATCH, wire.MISSING_CAPABILITY):
+                raise  # Only a stateless server says these.
+            return False
+        except TransportError as error:
+            if error.code is not Code.OUTCOME_UNKNOWN:
+                raise
+            raise TransportError(f"{error}{_IF_OLDER}") from None
+        finally:
+            self.advice = ""
+        return True
 
     async def _initialize(self) -> None:
         if self.is_modern:  # The probe failed.
@@ -232,7 +244,7 @@ class McpClient:
         handshakes = self._handshakes
         try:
             return await self._request(method, params)
-        except SessionExpired:
+        except (SessionExpired, SessionInDoubt):
             self._is_expired |= handshakes == self._handshakes
             await self._renew_session()
             return await self._request(method, params)

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import time
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
@@ -16,9 +15,10 @@ from roost_protocol.errors import Code
 from roost_protocol.framing import Line
 from roostd.config.launch import Launch
 from roostd.mcp import http_errors, network, wire
+from roostd.mcp.output import Output
+from roostd.mcp.reopening import Reopening
 from roostd.mcp.sse import EventStream, EventTooLarge
 from roostd.mcp.transport import TOO_LARGE, Refused, Rejected, Transport, TransportError
-from roostd.servers.output import Output
 
 _EVENT_STREAM = "text/event-stream"
 _BROKEN = (aiohttp.ClientError, OSError, ValueError)  # ValueError: a header that cannot be sent.
@@ -28,7 +28,8 @@ _NOTICE_SECONDS = 10  # For the server to accept a notification or a response.
 _MOST_NOTICES = 256
 _RESUME_SECONDS = 0.25
 _RESUME_FAILURES = 3
-_LISTEN_SECONDS = (1, 300)
+_STREAM_READ_BYTES = 64 * 1024
+_FLOOD_EVENTS = 16
 
 
 class HttpTransport(Transport):
@@ -38,10 +39,10 @@ class HttpTransport(Transport):
         super().__init__(launch, output)
         self._http: aiohttp.ClientSession | None = None
         self._session_id: str | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._notices: set[asyncio.Task[None]] = set()
-        self._exchanges: dict[int, asyncio.Task[None]] = {}
-        self._listening: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[object]] = set()
+        self._notices: set[asyncio.Task[object]] = set()
+        self._exchanges: dict[int, asyncio.Task[object]] = {}
+        self._listening: asyncio.Task[object] | None = None
 
     async def open(self) -> None:
         try:
@@ -78,7 +79,9 @@ class HttpTransport(Transport):
 
     async def announce_initialized(self) -> None:
         # Awaited, since another connection could overtake it with the first request.
-        await self._tell("POST", encode_line(Notification("notifications/initialized", {})))
+        line = encode_line(Notification("notifications/initialized", {}))
+        if not _is_settled(await self._tell("POST", line)):
+            raise TransportError("it did not take the end of the handshake")
         if self._listening:
             self._listening.cancel()
         if self.is_usable:
@@ -90,7 +93,7 @@ class HttpTransport(Transport):
         if self.version in wire.LEGACY_VERSIONS:
             super().cancel(request_id, method)
 
-    def _run(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _run(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
         task = self.loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -116,10 +119,14 @@ class HttpTransport(Transport):
             method, self._url, data=body, headers=headers, allow_redirects=False
         )
 
-    async def _tell(self, method: str, body: bytes | None, seconds: int = _NOTICE_SECONDS) -> None:
+    async def _tell(
+        self, method: str, body: bytes | None, seconds: int = _NOTICE_SECONDS
+    ) -> int | None:
+        """Returns the status, if one came."""
         with contextlib.suppress(*_BROKEN):
-            async with asyncio.timeout(seconds), self._request(method, body):
-                pass
+            async with asyncio.timeout(seconds), self._request(method, body) as response:
+                return response.status
+        return None
 
     async def _exchange(
         self, request_id: int, line: bytes, extra: Mapping[str, str] | None
@@ -189,14 +196,17 @@ class HttpTransport(Transport):
         stream.restart()
         with contextlib.suppress(*_BROKEN):
             async with asyncio.timeout(None) as deadline:
-                while chunk := await response.content.readany():
-                    for event in stream.feed(chunk):
+                while chunk := await response.content.read(_STREAM_READ_BYTES):
+                    events = stream.feed(chunk)
+                    for event in events:
                         if event.type == b"message":
                             self._receive_text(event.data, request_id)
                         elif event.type == b"endpoint" and response.method == "POST":
                             raise http_errors.deprecated_transport()
                     if request_id and not self.is_waiting(request_id) and not deadline.when():
                         deadline.reschedule(self.loop.time() + _COURTESY_SECONDS)
+                    if len(events) > _FLOOD_EVENTS:
+                        await asyncio.sleep(0)  # A read of buffered data gives no one else a turn.
 
     async def _reopen(self, stream: EventStream, request_id: int | None) -> int | None:
         """Reads the stream of a GET. Returns 200 for a stream, another status, or None."""
@@ -222,7 +232,7 @@ class HttpTransport(Transport):
                 return
             last_id = stream.last_id
             status = await self._reopen(stream, request_id)
-            if _is_final(status):
+            if status != 200 and _is_settled(status):
                 return
             # A server that sets `retry` means to be polled; the call's deadline bounds that.
             is_polled = status == 200 and stream.retry_seconds is not None
@@ -230,18 +240,20 @@ class HttpTransport(Transport):
 
     async def _listen(self) -> None:
         """The handshake era's optional stream, for `list_changed` between calls."""
-        stream = EventStream()
-        shortest, longest = _LISTEN_SECONDS
-        pause = shortest / 2
+        stream, reopening = EventStream(), Reopening()
+        has_worked = False
         with contextlib.suppress(EventTooLarge):
             while True:
-                opened = time.monotonic()
                 status = await self._reopen(stream, None)
-                if _is_final(status):
-                    return
-                was_steady = status == 200 and time.monotonic() - opened > 10
-                pause = shortest if was_steady else min(2 * pause, longest)
-                await asyncio.sleep(max(pause, stream.retry_seconds or 0))
+                has_worked |= status == 200
+                if status == 200 or not _is_settled(status):
+                    await reopening.wait(stream.retry_seconds if status == 200 else None)
+                elif stream.last_id:  # It may only have forgotten that event.
+                    stream = EventStream()
+                else:
+                    break
+            if has_worked:  # The session has probably expired, and a list renews it.
+                self.on_notification(wire.TOOLS_CHANGED, EMPTY_OBJECT)
 
     async def _offers_endpoint(self) -> bool:
         """A server of the 2024 transport answers a GET with an `endpoint` event."""
@@ -254,11 +266,9 @@ class HttpTransport(Transport):
         return False
 
 
-def _is_final(status: int | None) -> bool:
-    """Whether a GET that ended so is not worth repeating."""
-    return (
-        status is not None and status < 500 and status not in (200, *http_errors.PASSING_STATUSES)
-    )
+def _is_settled(status: int | None) -> bool:
+    """Whether the server gave its verdict, as opposed to trouble that may pass."""
+    return status is not None and status < 500 and status not in http_errors.PASSING_STATUSES
 
 
 def _opens_session(headers: Mapping[str, str] | None) -> bool:

@@ -1,23 +1,28 @@
 """What an HTTP failure means: did the request run, may time help, and what should the user do."""
 
 import os
+import re
 from http import HTTPStatus
 from urllib.parse import urljoin
 
 import aiohttp
 
-from roost_protocol.codec import Message, decode_message
+from roost_protocol.codec import ErrorBody, Message, decode_message
 from roost_protocol.errors import Code, RoostError
 from roostd.config.entries import SSE_REMEDY
 from roostd.config.launch import Launch
 from roostd.masking import Secrets
 from roostd.mcp import wire
-from roostd.mcp.transport import Refused, Rejected, SessionExpired, TransportError
+from roostd.mcp.transport import Refused, Rejected, SessionExpired, SessionInDoubt, TransportError
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _WRONG_ERA_STATUSES = (400, 404, 405, 406, 415, 422)
-# A tool's own error can have one of these codes and mention a session, after it has run.
 _TOOL_ERRORS = (Code.INVALID_PARAMS, Code.INTERNAL_ERROR)
+_NO_SUCH_SESSION = re.compile(
+    r"(bad request: )?((no valid|invalid|unknown)( or expired)? session( id)?( provided)?"
+    r"|session (not found|expired))\.?",
+    re.IGNORECASE,
+)
 PASSING_STATUSES = (408, 409, 425, 429)
 
 
@@ -52,10 +57,11 @@ def from_status(
         return TransportError(summary, passing=False)
 
     is_answer = reply.id == request_id
-    if "Mcp-Session-Id" in response.request_info.headers:
-        is_from_tool = is_answer and error and error.code in _TOOL_ERRORS
-        if not is_from_tool and (status == 404 or (status == 400 and b"session" in body.lower())):
-            return SessionExpired(f"{summary}: it no longer knows the session")
+    blames_session = status == 404 or (status == 400 and b"session" in body.lower())
+    if blames_session and "Mcp-Session-Id" in response.request_info.headers:
+        if error and is_answer and _may_be_from_tool(status, error):
+            return SessionInDoubt(error)
+        return SessionExpired(f"{summary}: it no longer knows the session")
     # The stateless era sends ordinary errors with 400 or 404.
     if error and (is_answer or error.code in (*wire.MODERN_ERRORS, Code.METHOD_NOT_FOUND)):
         return Refused(error)
@@ -105,6 +111,11 @@ def invalid_request() -> TransportError:
 
 def broken(error: Exception) -> TransportError:
     return TransportError(f"the connection broke ({type(error).__name__})", Code.OUTCOME_UNKNOWN)
+
+
+def _may_be_from_tool(status: int, error: ErrorBody) -> bool:
+    is_plain_expiry = status == 404 or _NO_SUCH_SESSION.fullmatch(error.message)
+    return error.code in _TOOL_ERRORS or not is_plain_expiry
 
 
 def _redirect_target(launch: Launch, location: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import ssl
 from collections.abc import Mapping
 from urllib.parse import quote, urlsplit
@@ -46,16 +47,27 @@ async def open_client(launch: Launch) -> aiohttp.ClientSession:
             ) from None
     proxy = proxy_for(launch.url, env)
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+        connector=aiohttp.TCPConnector(
+            ssl=tls, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, socket_factory=_probing_socket
+        ),
         # A call has its own deadline; aiohttp's default would end it after five minutes.
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         # A proxy is sent these too, so the entry's headers go on each request instead.
         headers={"User-Agent": f"roost/{__version__}"},
         proxy=proxy,
         # Each server has its own jar. Load balancers keep a session on one node with cookies.
-        cookie_jar=aiohttp.CookieJar(unsafe=True),
+        cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
         read_bufsize=limits.MIB,
     )
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A quiet stream that a NAT or a suspend has cut would otherwise look open for ever."""
+    connection = socket.socket(*address[:3])
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 15)
+    return connection
 
 
 def _tls_context(env: Mapping[str, str]) -> ssl.SSLContext:

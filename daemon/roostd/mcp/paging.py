@@ -19,14 +19,21 @@ class Pages:
         self.count = 0
         self.fresh_seconds = math.inf
         self._is_modern = is_modern
-        self._cursors: set[str] = set()
+        self._seen: set[tuple[str | None, bytes]] = set()
         self._size = 0
 
     def add(self, page: Members) -> str | None:
         """Returns the cursor of the next page, if there is one."""
-        tools = wire.read(page.get("tools"), list[Raw])
-        if tools is None and page.get("tools") not in (None, Raw(b"null")):  # Go's empty list.
+        listed = page.get("tools", wire.NULL)
+        tools = wire.read(listed, list[Raw])
+        if tools is None and listed != wire.NULL:  # Null is Go's empty list.
             raise TransportError("its list of tools is not a list", Code.SERVER_ERROR)
+        cursor = wire.read(page.get("nextCursor"), str)
+        if cursor is not None:
+            # A cursor may come again with new tools. With the same ones, the pages go in a circle.
+            if (whole := (cursor, bytes(listed))) in self._seen:
+                return None
+            self._seen.add(whole)
         self.tools += tools or []
         self.count += 1
         self._size += sum(map(len, page.values()))
@@ -34,13 +41,8 @@ class Pages:
             self.fresh_seconds, (wire.read(page.get("ttlMs"), float) or 0) / 1000
         )
         self._check_bounds()
-
-        cursor = wire.read(page.get("nextCursor"), str)
         # Older servers write "" for "no more"; the stateless era makes it a cursor like any other.
-        if cursor is None or cursor in self._cursors or not (cursor or self._is_modern):
-            return None
-        self._cursors.add(cursor)
-        return cursor
+        return cursor if cursor or self._is_modern else None
 
     def _check_bounds(self) -> None:
         for amount, limit, unit in (

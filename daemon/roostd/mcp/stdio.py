@@ -16,10 +16,10 @@ from roost_protocol.framing import Line, Oversized
 from roostd import memory
 from roostd.config.launch import Launch
 from roostd.lines import LineReader
+from roostd.mcp.output import Output
 from roostd.mcp.transport import TOO_LARGE, Transport, TransportError
 from roostd.processes.spawner import Child, Spawner
 from roostd.processes.trees import end_trees
-from roostd.servers.output import Output
 
 log = structlog.get_logger()
 

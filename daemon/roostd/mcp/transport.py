@@ -26,11 +26,12 @@ from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, salvage_id
 from roostd.config.launch import Launch
 from roostd.mcp import wire
-from roostd.servers.output import Output
+from roostd.mcp.output import Output
 
 TOO_LARGE = f"its reply is larger than the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
 
 _KIND_OF_MESSAGE = re.compile(rb'"(method|result|error)"')
+_MOST_UNREAD_ANSWERS = 256  # Or a server that asks and never reads would fill memory.
 
 
 class Progress(Struct, rename="camel"):
@@ -70,6 +71,10 @@ class Refused(Exception):
         self.body = body
 
 
+class SessionInDoubt(Refused):
+    """Either the session has expired, or a tool that ran speaks of a session of its own."""
+
+
 class Transport(ABC):
     # On HTTP the spec has clients try the stateless era first, and mirror parameters in headers.
     is_http: ClassVar[bool] = False
@@ -87,6 +92,8 @@ class Transport(ABC):
         self.writable.set()
         self._waiting: dict[RequestId | None, asyncio.Future[Members]] = {}
         self._progress: dict[RequestId, OnProgress | None] = {}
+        self._subscription_id = 0
+        self._unread_answers = 0
 
     @abstractmethod
     async def open(self) -> None: ...
@@ -122,6 +129,8 @@ class Transport(ABC):
         reply: asyncio.Future[Members] = self.loop.create_future()
         self._waiting[request_id] = reply
         self._progress[request_id] = on_progress
+        if method == wire.LISTEN:
+            self._subscription_id = request_id
         try:
             self.send(encode_line(Request(request_id, method, params)), request_id, headers)
             return await reply
@@ -168,14 +177,15 @@ class Transport(ABC):
 
     def give_up(self, reason: str) -> None:
         """Has the next call connect afresh, unless another still hopes for its reply."""
-        if all(reply.done() for reply in self._waiting.values()):
+        if not any(map(self.is_waiting, self._waiting.keys() - {self._subscription_id})):
             self.lose(reason)
 
     def _receive_call(self, method: str, message: Message) -> None:
         if message.id is not None:
             unknown = RoostError(Code.METHOD_NOT_FOUND, "Method not found").to_wire()
             answer = Response(message.id, {}) if method == "ping" else Failure(message.id, unknown)
-            if self.writable.is_set():  # Else a server that asks and never reads would fill memory.
+            self._unread_answers = 0 if self.writable.is_set() else self._unread_answers + 1
+            if self._unread_answers <= _MOST_UNREAD_ANSWERS:
                 self.send(encode_line(answer))
         elif method == wire.PROGRESS:
             progress = wire.read(message.params, Progress)

@@ -26,10 +26,15 @@ MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
 MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 
+LISTEN = "subscriptions/listen"
 TOOLS_CHANGED = "notifications/tools/list_changed"
 SUBSCRIBED = "notifications/subscriptions/acknowledged"
 PROGRESS = "notifications/progress"
 CANCELLED = "notifications/cancelled"
+
+NULL = Raw(b"null")
+TRUE = Raw(b"true")
+FALSE = Raw(b"false")
 
 
 def read(raw: Raw | None, kind: type[T]) -> T | None:

@@ -22,12 +22,12 @@ from roostd import memory
 from roostd.config.launch import Launch
 from roostd.mcp.catalog import Catalog, Tool
 from roostd.mcp.client import McpClient
+from roostd.mcp.output import Output
 from roostd.mcp.stdio import StdioTransport
 from roostd.mcp.transport import OnProgress, Refused, Transport, TransportError
 from roostd.processes.spawner import Child, Spawner
 from roostd.servers import cache, failures
 from roostd.servers.backoff import Backoff
-from roostd.servers.output import Output
 from roostd.servers.relisting import Relister
 
 log = structlog.get_logger()
@@ -152,9 +152,11 @@ class Server:
             self.output.begin_run()
             client = McpClient(transport)
             await transport.open()  # Waiting for its turn to be spawned is not the server's time.
-            await self._step(client.connect(), "initialize")
-            self._set_catalog(await self._step(client.list_tools(self.catalog), "list its tools"))
-            self._fail(await self._serve(client))
+            await self._step(client, client.connect(), "initialize")
+            listing = client.list_tools(self.catalog)
+            self._set_catalog(await self._step(client, listing, "list its tools"))
+            # An outage of the network passes, and no call may come to find that out.
+            self._fail(await self._serve(client), wants_retry=transport.is_http)
         except Refused as refusal:
             self._fail(f"it refused to start: {refusal}")
         except TransportError as error:
@@ -185,7 +187,7 @@ class Server:
     def _startup_seconds(self) -> float:
         return self.launch.definition.entry.startup_timeout_seconds or STARTUP_SECONDS
 
-    async def _step(self, work: Awaitable[T], what: str) -> T:
+    async def _step(self, client: McpClient, work: Awaitable[T], what: str) -> T:
         """Past its deadline the server is reported as failed, but may still join for a while."""
         seconds = self._startup_seconds
         late = f"it timed out: it did not {what} within {seconds:g} s"
@@ -194,7 +196,7 @@ class Server:
         def report_late() -> None:
             remedy = 'It may still join; if it is just slow, raise "startup_timeout_seconds"'
             if self._run is run:  # Else it was stopped in this very loop turn.
-                self._change("failed", f"{late}. {remedy}{self.output.last_words()}")
+                self._change("failed", f"{late}. {remedy}{client.advice}{self.output.last_words()}")
 
         timer = asyncio.get_running_loop().call_later(seconds, report_late)
         try:

@@ -17,8 +17,6 @@ from roostd.sessions.session import Session
 from roostd.sessions.views import Route
 
 _next_call_id = itertools.count(1).__next__
-_TRUE = Raw(b"true")
-_NULL = Raw(b"null")
 _LONGEST_PROGRESS_MESSAGE = 500
 
 
@@ -31,7 +29,7 @@ async def call_tool(
     timeout_seconds: float | None = None,
 ) -> Members:
     if not wire.is_object(arguments):
-        if arguments != _NULL:
+        if arguments != wire.NULL:
             raise RoostError(Code.INVALID_PARAMS, "`arguments` must be a JSON object.")
         arguments = EMPTY_OBJECT
 
@@ -67,7 +65,7 @@ async def call_tool(
     status: CallStatus = "failed"
     try:
         result = await lease.server.call(route.tool, arguments, on_progress)
-        status = "error" if result.get("isError") == _TRUE else "ok"
+        status = "error" if result.get("isError") == wire.TRUE else "ok"
         return result
     except asyncio.CancelledError:
         status = "cancelled" if session.deadlines.end(task) else "timeout"

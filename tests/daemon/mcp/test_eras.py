@@ -42,6 +42,15 @@ def test_an_error_page_says_nothing_of_the_era(world, code):
     assert set(server.kinds()) == {"server/discover"}
 
 
+@pytest.mark.parametrize("answer", [lambda x: x.respond(500), lambda x: x.hold()])
+def test_a_server_that_chokes_on_the_probe_gets_the_remedy(world, answer):
+    server = serve(world)
+    server.on["server/discover"] = answer
+    world.configure(s={"url": server.url, "startup_timeout_seconds": 0.5})
+    session = world.session()
+    wait_until(lambda: '"protocol": "legacy"' in (status(session).error or ""))
+
+
 @pytest.mark.parametrize(("code", "shown"), [(-32020, "-32020"), (-32022, "2099-01-01")])
 def test_a_stateless_servers_refusal_is_reported_with_no_fallback(world, code, shown):
     server = serve(world, "modern")
@@ -71,6 +80,17 @@ def test_a_server_that_changes_era_is_detected_anew(world, before, after):
     server.era = after
     failure(session)
     assert (echo(session), status(session).era) == ("ok", after)
+
+
+def test_an_open_subscription_does_not_keep_a_server_in_the_wrong_era(world):
+    server = serve(world, "modern")
+    server.capabilities = {"tools": {"listChanged": True}}
+    server.on["subscriptions/listen"] = lambda x: (x.stream(), x.hold())
+    session = world.session()
+    wait_until(lambda: server.seen("subscriptions/listen"))
+    server.era = "legacy"
+    failure(session)
+    assert echo(session) == "ok"
 
 
 def test_a_stateless_request_describes_itself(world):
@@ -176,6 +196,15 @@ def test_an_empty_cursor_is_one_only_in_the_stateless_era(world, era, listed):
         {"tools": [tool("b" if "cursor" in x.params else "a")], "nextCursor": "", "ttlMs": 10**6}
     )
     assert names(world.session()) == listed
+
+
+def test_a_cursor_that_comes_again_is_followed_until_a_page_does(world):
+    pages = iter("abc")
+    serve(world).on["tools/list"] = lambda x: x.reply(
+        {"tools": [tool(next(pages, "c"))], "nextCursor": "next"}
+    )
+    session = world.session()
+    assert (names(session), session.servers().notes) == (["a", "b", "c"], [])
 
 
 def test_endless_pages_fail_the_server(world):

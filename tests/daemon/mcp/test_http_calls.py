@@ -150,6 +150,17 @@ def test_a_server_that_goes_down_keeps_its_tools_and_is_reached_once_it_is_back(
     assert echo(session) == "ok"
 
 
+def test_an_outage_that_only_the_subscription_sees_passes_by_itself(world):
+    server = serve(world, "modern")
+    server.capabilities = {"tools": {"listChanged": True}}
+    server.on["subscriptions/listen"] = lambda x: (x.stream(), x.hold())
+    session = world.session()
+    take_down(world, server)
+    wait_until(lambda: status(session).state == "failed")
+    serve(world, "modern", port=server.port)
+    wait_until(lambda: status(session).state == "connected")
+
+
 def test_a_server_that_is_down_at_the_start_joins_by_itself(world):
     server = serve(world)
     take_down(world, server)

@@ -109,12 +109,12 @@ def test_a_redirect_is_named_and_not_followed(world, code):
 def test_a_cookie_goes_back_to_its_own_server_only(world):
     server = serve(world)
     server.on["tools/call"] = lambda x: x.reply(
-        as_text(x.headers.get("Cookie", "none")), {"Set-Cookie": "node=7"}
+        as_text(x.headers.get("Cookie", "none")), {"Set-Cookie": "node=a/7=="}
     )
     world.configure(s={"url": server.url}, twin={"url": server.url})
     session = world.session()
     calls = (ECHO, ECHO, "mcp__twin__echo")
-    assert [text_of(session.call(name)) for name in calls] == ["none", "node=7", "none"]
+    assert [text_of(session.call(name)) for name in calls] == ["none", "node=a/7==", "none"]
 
 
 def test_the_url_and_headers_are_sent_as_written(world):

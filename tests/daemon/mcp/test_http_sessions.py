@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from roost_protocol.errors import Code
-from tests.daemon.mcp.helpers import await_tool, echo, failure, send_call, serve, status
+from tests.daemon.mcp.helpers import await_tool, echo, failure, names, send_call, serve, status
 from tests.fakes.http_server import as_text, tool
 from tests.harness import PATIENCE, text_of, wait_until
 
@@ -49,11 +49,37 @@ def test_a_call_is_retried_only_once(world):
     assert len(server.seen("tools/call")) == 2
 
 
-def test_a_tools_own_error_about_a_session_is_no_expiry(world):
+@pytest.mark.parametrize(
+    "error", [(400, -32603, "Session not found"), (400, -32000, "Paid, but the session expired")]
+)
+def test_a_tools_own_error_about_a_session_is_no_expiry(world, error):
     server = serve(world)
-    server.on["tools/call"] = lambda x: x.refuse(400, -32603, "The browser session crashed")
-    assert failure(world.session()).code == Code.SERVER_ERROR
-    assert len(server.seen("tools/call")) == 1
+    server.on["tools/call"] = lambda x: x.refuse(*error)
+    session = world.session()
+    assert failure(session).code == Code.SERVER_ERROR
+    names(session)
+    assert len(server.seen("tools/call")) == len(server.seen("initialize")) == 1
+
+
+def test_an_expiry_that_reads_like_a_tools_error_renews_the_session_but_repeats_no_call(world):
+    server = serve(world)
+    session = world.session()
+    expired = server.sessions.pop()
+    server.on["tools/call"] = server.on["tools/list"] = lambda x: (
+        x.refuse(404, -32602, "No such session") if x.session == expired else server.answer(x)
+    )
+    assert failure(session).code == Code.SERVER_ERROR
+    wait_until(lambda: len(server.seen("initialize")) == 2)
+    assert echo(session) == "ok" and len(server.seen("tools/call")) == 2
+
+
+def test_a_handshake_whose_end_was_turned_away_is_made_again(world):
+    server = serve(world)
+    server.on["notifications/initialized"] = lambda x: x.respond(503)
+    session = world.session()
+    assert "end of the handshake" in status(session).error and not server.seen("tools/list")
+    server.on.clear()
+    wait_until(lambda: status(session).state == "connected")
 
 
 def test_a_failed_renewal_is_tried_again_by_the_next_call(world):
@@ -107,6 +133,40 @@ def test_a_change_while_the_get_stream_was_down_is_noticed(world):
     peer = world.wire_session()
     is_listed = True
     await_tool(peer, "missed")
+
+
+def test_a_restart_that_only_the_get_stream_sees_renews_the_session(world):
+    server, may_restart = serve(world), threading.Event()
+
+    def get(exchange):
+        if exchange.session not in server.sessions:
+            return exchange.respond(404)
+        exchange.stream("id: 1\n\n")
+        if may_restart.is_set():
+            return exchange.hold()
+        may_restart.wait(PATIENCE)
+        return server.sessions.clear()
+
+    server.on["GET"] = get
+    server.on["tools/list"] = lambda x: (
+        x.reply({"tools": [tool(f"of{x.session[-1]}")]})
+        if x.session in server.sessions
+        else x.respond(404)
+    )
+    peer = world.wire_session()
+    wait_until(lambda: len(server.seen("tools/list")) == 2)  # Opening the stream lists again.
+    may_restart.set()
+    await_tool(peer, "of2")
+
+
+def test_a_get_stream_is_opened_afresh_if_its_last_event_is_forgotten(world):
+    server = serve(world)
+    server.on["GET"] = lambda x: (
+        x.respond(400) if x.headers["Last-Event-ID"] else x.stream("id: 1\n\n")
+    )
+    world.session()
+    wait_until(lambda: len(server.seen("GET")) >= 3)
+    assert [each.headers["Last-Event-ID"] for each in server.seen("GET")[:3]] == [None, "1", None]
 
 
 @pytest.mark.parametrize(("method", "member"), [("ping", "result"), ("roots/list", "error")])
