@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
 
-from roost.dial import dial
+from roost.dial import START_SECONDS, dial, no_answer
 from roost.exchange import (
     check_version,
     connection_lost,
@@ -157,7 +157,11 @@ class AsyncClient:
             sock=connection, limit=sys.maxsize
         )
         self._reading = asyncio.create_task(self._read(reader, self._writer))
-        return parse(await self._result("daemon.info", request_id))
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                return parse(await self._result("daemon.info", request_id))
+        except TimeoutError:
+            raise no_answer() from None
 
     async def _result(self, method: str, request_id: int) -> bytes:
         reply = self._waiting[request_id] = asyncio.get_running_loop().create_future()

@@ -9,7 +9,7 @@ import select
 import socket
 from collections import deque
 
-from roost.dial import dial
+from roost.dial import START_SECONDS, dial, no_answer
 from roost.exchange import (
     check_version,
     connection_lost,
@@ -156,7 +156,15 @@ class Client:
     def _greet(self, connection: socket.socket) -> Json:
         self.socket = connection
         self.reader = io.BufferedReader(io.FileIO(connection.fileno(), closefd=False), 64 * 1024)
-        return self.request("daemon.info")
+        self._send(encode("daemon.info", {}, 0))
+        poll = select.poll()
+        poll.register(connection, select.POLLIN)
+        if not poll.poll(START_SECONDS * 1000):
+            raise no_answer()
+        while (message := self.receive()) is not None:
+            if "method" not in message:
+                return parse(result_of(message, "daemon.info"))
+        raise connection_lost()
 
     def _cancel(self, request_id: int) -> None:
         # The newline ends a request that was interrupted halfway out.

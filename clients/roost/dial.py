@@ -20,6 +20,10 @@ class NotRunning(RoostError):
     pass
 
 
+class NoAnswer(RoostError):
+    pass
+
+
 def dial(path: str, env: Mapping[str, str], *, start: bool) -> socket.socket:
     if len(os.fsencode(path)) > paths.SOCKET_PATH_BYTES:
         raise unavailable(
@@ -35,6 +39,16 @@ def dial(path: str, env: Mapping[str, str], *, start: bool) -> socket.socket:
 
 def unavailable(message: str) -> RoostError:
     return RoostError(Code.DAEMON_UNAVAILABLE, message)
+
+
+def no_answer() -> RoostError:
+    """systemd holds the socket open even for a daemon that cannot start."""
+    return NoAnswer(
+        Code.DAEMON_UNAVAILABLE,
+        f"The daemon did not answer within {START_SECONDS} s. Under systemd, `journalctl --user -u "
+        "roost` has the cause, and `roost service install` mends a unit whose Roost has moved. "
+        "Otherwise end the pid in the lock file beside the socket.",
+    )
 
 
 def unit_folder(env: Mapping[str, str]) -> str:

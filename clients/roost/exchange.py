@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
-from roost.dial import RESTART_COMMAND, unavailable
+from roost.dial import RESTART_COMMAND, NoAnswer, unavailable
 from roost_protocol import PROTOCOL_VERSION
 from roost_protocol.errors import Code, RoostError
 
@@ -146,7 +146,7 @@ def connection_lost(method: str | None = None) -> RoostError:
 
 def is_worth_redialling(error: RoostError) -> bool:
     """A daemon on its way out still takes connections for a moment, and then drops them."""
-    return error.code == Code.DAEMON_UNAVAILABLE
+    return error.code == Code.DAEMON_UNAVAILABLE and not isinstance(error, NoAnswer)
 
 
 def not_connected() -> RoostError:

@@ -107,6 +107,13 @@ def listen(world):
     return listener
 
 
+def test_a_socket_that_no_daemon_serves_is_not_waited_on_for_ever(world, connect, monkeypatch):
+    for module in ("client", "async_client"):
+        monkeypatch.setattr(f"roost.{module}.START_SECONDS", 0.05)
+    with listen(world):
+        assert "journalctl" in failure(connect).message
+
+
 def impersonate_daemon(world, *messages):
     """Greets each client with these, and hangs up."""
     listener = listen(world)
