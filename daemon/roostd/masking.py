@@ -22,6 +22,7 @@ _SCHEME = r"(?:bearer|basic|token)\s+"
 _SECRET_FLAG = re.compile(rf"(?!--no-)-[\w.-]*{_NAME}", re.IGNORECASE)
 _OPTION = re.compile(r"--|-[A-Za-z]{1,3}\Z")
 _SECRET_ASSIGNMENT = re.compile(rf"[\w.-]*{_NAME}=", re.IGNORECASE)
+_SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
 _HEADER = re.compile(r"(?:--headers?|-H)=[\w-]++:\s*+")
 _LEADING_SCHEME = re.compile(_SCHEME, re.IGNORECASE)
 
@@ -30,7 +31,7 @@ _LEADING_SCHEME = re.compile(_SCHEME, re.IGNORECASE)
 _URL_CREDENTIALS = re.compile(r"""://([^/\s?#]+|[^/\s?#:@\[]++:(?!\d+/)[^\s@"']{1,128}+)@""")
 _QUERY_VALUE = re.compile(r"[?&#][^=&?#\s]+=([^&#\s]+)")
 _NAMED_VALUE = re.compile(
-    rf"""{_NAME}["']?\s?[=:]\s*["']?(?:{_SCHEME})?([^\s"',;&]+)""", re.IGNORECASE
+    rf"""{_NAME}["']?\s?[=:]\s*["']?(?:{_SCHEME})?(?!\$\(|`)([^\s"',;&]+)""", re.IGNORECASE
 )
 _FLAG_VALUE = re.compile(
     rf"""(?<!\S)(?!--no-)-[\w-]{{0,40}}{_NAME}\s+["']?([^\s"'-][^\s"']*)""", re.I
@@ -42,6 +43,13 @@ _KNOWN_TOKEN = re.compile(
 )
 _LONG_WORD = re.compile(r"([\w+=-]{20,})", re.ASCII)
 _IN_ARGUMENT = (_URL_CREDENTIALS, _QUERY_VALUE, _NAMED_VALUE, _FLAG_VALUE, _BEARER, _KNOWN_TOKEN)
+
+# These choose the code that runs, so a user who is asked for trust must be able to read them.
+_LOADS_CODE = re.compile(
+    r"PATH|LD_(?:PRELOAD|AUDIT|LIBRARY_PATH)|BASH_ENV|NODE_(?:OPTIONS|PATH)|PYTHON(?:PATH|HOME)"
+    r"|PERL5(?:LIB|OPT)|RUBY(?:LIB|OPT)|JAVA_TOOL_OPTIONS|CLASSPATH"
+    r"|(?i:npm_config_registry)|(?:PIP|UV)_(?:EXTRA_|DEFAULT_)?INDEX(?:_URL)?"
+)
 
 
 class Secrets:
@@ -64,6 +72,9 @@ class Secrets:
         self.add_argument(text)  # A password inside a connection string can be echoed alone.
         return text[:start] + self._hide(text[start:])
 
+    def add_variable(self, name: str, value: str) -> str:
+        return self.add_argument(value) if _LOADS_CODE.fullmatch(name) else self.add_value(value)
+
     def add_argument(self, text: str) -> str:
         """An argument or a URL: only the parts that look like secrets."""
         for pattern in _IN_ARGUMENT:
@@ -78,6 +89,8 @@ class Secrets:
         for argument in arguments:
             if _SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument):
                 shown.append(self.add_value(argument))
+            elif _SCRIPT_FLAG.fullmatch(flag):  # In `sh -c "KEY=x run"`, only the x is secret.
+                shown.append(self.add_argument(argument))
             elif assignment := _SECRET_ASSIGNMENT.match(argument):
                 self.add_argument(argument)  # Of "Password=x;Host=y", the x may be echoed alone.
                 shown.append(assignment[0] + self.add_value(argument[assignment.end() :]))

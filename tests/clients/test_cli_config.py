@@ -75,6 +75,14 @@ def test_trust_shows_grants_and_revokes(world):
     assert json.loads(world.cli("trust", "--json").stdout)["trusted"]
 
 
+@pytest.mark.parametrize("command", ["", "trust", "daemon status", "status"])
+def test_any_command_can_trust_first(world, command):
+    world.write("project/.mcp.json", {"f": fake(env={"MODE": "literal"})})
+    done = world.cli(*command.split(), "--trust")
+    assert "read it in the file" in done.stdout + done.stderr
+    assert json.loads(world.cli("trust", "--show", "--json").stdout)["trusted"]
+
+
 def test_doctor_reports_each_fault_with_its_remedy_and_starts_nothing(world):
     journal = world.journal()
     ignored = {"autoApprove": [], "alwaysAllow": [], "auth": "x", "directTools": 1, "timeout": 5}

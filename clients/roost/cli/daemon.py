@@ -6,12 +6,14 @@ from argparse import Namespace
 
 from roost.cli.output import note, print_table, write_json
 from roost.cli.progress import Progress
+from roost.cli.shared import trust_first
 from roost.client import Client
 from roost.dial import NotRunning
 from roost_protocol.text import duration
 
 
 def run(options: Namespace) -> int:
+    trust_first(options)
     if options.action == "stop":
         was_running = stop()
         if options.json:

@@ -25,10 +25,11 @@ def run(options: Namespace) -> int:
             session_id=options.session,
             types=options.types.split(",") if options.types else None,
             since=options.since,
+            instance=options.instance,
         )
         if subscribed["gap"]:
             note(f"Some events after {options.since} are no longer kept.")
-        note(f"Following the events of daemon {client.info['pid']}. Ctrl-C stops.")
+        note(f"Following the events of daemon instance {subscribed['instance']}. Ctrl-C stops.")
         said_goodbye = False
         while message := client.receive():
             said_goodbye = message["params"]["type"] == "Goodbye"

@@ -37,9 +37,13 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
 
 
+def _trusting(parser: Parser) -> None:
+    parser.add_argument("--trust", action="store_true", help="first trust this project's servers")
+
+
 def _config(parser: Parser) -> None:
     parser.add_argument("--config", metavar="FILE", help="use the servers of this file alone")
-    parser.add_argument("--trust", action="store_true", help="first trust this project's servers")
+    _trusting(parser)
 
 
 def _filters(parser: Parser) -> None:
@@ -83,6 +87,7 @@ def _events(parser: Parser) -> None:
     parser.add_argument("--types", metavar="TYPES", help="only these, comma-separated")
     parser.add_argument("--session", metavar="ID", help="only this session's")
     parser.add_argument("--since", type=int, metavar="SEQ", help="first replay those after SEQ")
+    parser.add_argument("--instance", metavar="ID", help="the daemon instance that SEQ is from")
 
 
 def _follow(parser: Parser) -> None:
@@ -108,8 +113,10 @@ def _add(parser: Parser) -> None:
 
 
 def _trust(parser: Parser) -> None:
-    parser.add_argument("--show", action="store_true", help="only show; trust nothing")
-    parser.add_argument("--revoke", action="store_true", help="stop trusting this project")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--show", action="store_true", help="only show; trust nothing")
+    choice.add_argument("--revoke", action="store_true", help="stop trusting this project")
+    choice.add_argument("--trust", action="store_true", help="show and trust (the default)")
 
 
 def _gateway(parser: Parser) -> None:
@@ -132,8 +139,12 @@ COMMANDS = {
     "remove": Command("config:remove", "remove a server from its file", _server, _json, _config),
     "trust": Command("config:trust", "show and trust the project's servers", _trust, _json),
     "doctor": Command("doctor:run", "check the install and the config", _json, _config),
-    "daemon": Command("daemon:run", "show or stop the daemon", _action("status", "stop"), _json),
-    "service": Command("service:run", "set up the systemd units", _action("install", "uninstall")),
+    "daemon": Command(
+        "daemon:run", "show or stop the daemon", _action("status", "stop"), _json, _trusting
+    ),
+    "service": Command(
+        "service:run", "set up the systemd units", _action("install", "uninstall"), _trusting
+    ),
     "completion": Command(
         "completion:run", "print a shell's completion script", _action("bash", "zsh", "fish")
     ),

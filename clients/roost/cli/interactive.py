@@ -7,8 +7,7 @@ import sys
 from argparse import Namespace
 
 from roost.cli.output import note
-from roost.cli.shared import session_options, trust_if_asked, usage_error
-from roost.client import Client
+from roost.cli.shared import session_options, trust_first, usage_error
 from roost_protocol.records import AgentSettings
 
 
@@ -20,13 +19,15 @@ def run(options: Namespace) -> int:
 def _open_tui(options: Namespace, flags: AgentSettings) -> int:
     if options.json:
         raise usage_error("--json goes with -p PROMPT or a command. See `roost --help`.")
+    trust_first(options)
     # Textual draws on stderr.
     if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
+        if options.trust:
+            return 0
         raise usage_error(
             "The TUI needs a terminal. Without one, use `roost -p PROMPT`, or a command such as "
             "`roost status`. See `roost --help`."
         )
-    _trust(options)
     from roost.tui.app import RoostApp
 
     app = RoostApp(session_options(options), flags)
@@ -41,7 +42,7 @@ def _run_turn(options: Namespace, flags: AgentSettings) -> int:
     prompt = b"\n\n".join(part for part in parts if part.strip()).decode(errors="replace")
     if not prompt:
         raise usage_error("The prompt is empty. Give one after -p, or pipe one in.")
-    _trust(options)
+    trust_first(options)
     asyncio.run(headless.run(prompt, session_options(options), flags, as_json=options.json))
     return 0
 
@@ -52,9 +53,3 @@ def _piped_input() -> bytes:
     if not select.select([sys.stdin], [], [], 2)[0]:
         note("Waiting for stdin, which is added to the prompt. To skip it: </dev/null")
     return sys.stdin.buffer.read()
-
-
-def _trust(options: Namespace) -> None:
-    if options.trust:
-        with Client() as client:
-            trust_if_asked(client, options)

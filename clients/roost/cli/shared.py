@@ -55,6 +55,13 @@ def trust_if_asked(client: Client, options: Namespace) -> None:
             note(f"Trusted {shown['project']}.")
 
 
+def trust_first(options: Namespace) -> None:
+    """For a command that has no connection of its own yet."""
+    if options.trust:
+        with Client() as client:
+            trust_if_asked(client, options)
+
+
 def describe_project(shown: Json) -> str:
     """Never shortened: the user decides by this what may run."""
     lines = [f"The project {shown['project']} would run:"]
@@ -67,6 +74,8 @@ def describe_project(shown: Json) -> str:
         details += (f"header: {name}: {value}" for name, value in server["headers"].items())
         details += (f"{key}: {value}" for key, value in server["grants"].items())
         lines += ("    " + detail.replace("\n", "\\n") for detail in details if detail)
+    if any("***" in line for line in lines):
+        lines.append("*** hides a value that may be secret. It could be code: read it in the file.")
     return "\n".join(lines)
 
 

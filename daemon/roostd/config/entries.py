@@ -19,8 +19,10 @@ from roostd.config.locations import Source
 from roostd.config.problems import BadEntry, Malformed, explain
 from roostd.masking import Secrets
 
-_URL_KEYS = ("url", "serverUrl", "httpUrl")
-_GATEWAY_COMMAND = re.compile(r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:[\s"']|$)""")
+# `roost mcp` takes only options, so in `--chdir ~/roost mcp run` it is a folder and a program.
+_GATEWAY_COMMAND = re.compile(
+    r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:\s++(?![a-z])|["']|$)"""
+)
 _RUN_ELSEWHERE = ("ssh", "docker", "podman", "kubectl")
 _STDIO_TYPES = ("stdio", "local")
 _HTTP_TYPES = ("http", "streamablehttp", "url", "remote")
@@ -131,7 +133,7 @@ class Definition:
             command=entry.command and secrets.add_argument(entry.command),
             args=secrets.add_arguments(entry.args),
             cwd=entry.cwd,
-            env={name: secrets.add_value(value) for name, value in entry.env.items()},
+            env={name: secrets.add_variable(name, value) for name, value in entry.env.items()},
             url=entry.url and secrets.add_argument(entry.url),
             headers={name: secrets.add_value(value) for name, value in entry.all_headers.items()},
             grants={key: value for key, value in grants.items() if value},
@@ -171,7 +173,7 @@ def servers_under(document: dict[str, Any], wrapper: str) -> dict[str, Any]:
         return {
             name: raw
             for name, raw in document.items()
-            if isinstance(raw, dict) and raw.keys() & {"command", *_URL_KEYS}
+            if isinstance(raw, dict) and raw.keys() & KNOWN_KEYS
         }
     servers = document[wrapper] or {}
     if not isinstance(servers, dict):

@@ -10,8 +10,9 @@ from roostd.config import jsonc
 from roostd.config.problems import Malformed
 
 # These decide what a server can reach, so sessions that differ in them do not share one.
+# DOCKER_PASSWORD and its like are tokens, which no server gets unasked.
 _DECISIVE = (
-    r"DOCKER_\w+|(?i:(?:https?|all|no)_proxy)"
+    r"DOCKER_(?!\w*(?:PASS|TOKEN|SECRET|AUTH|PAT$|KEY$))\w+|(?i:(?:https?|all|no)_proxy)"
     r"|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
 )
 _ORDINARY = (
@@ -48,6 +49,7 @@ class Environment:
         self.decisive = frozenset(item for item in self.baseline.items() if _is_decisive(item[0]))
         self.search_path = self.variables.get("PATH", os.defpath)
         self._found: dict[tuple[str, str], str | None] = {}
+        self._real_folder = functools.cache(os.path.realpath)
 
     def find_command(self, command: str, search_path: str) -> str | None:
         """Relative PATH entries are skipped: they would let a project supply the command."""
@@ -56,6 +58,14 @@ class Environment:
             candidates = (os.path.join(folder, command) for folder in folders)
             self._found[command, search_path] = next(filter(is_executable, candidates), None)
         return self._found[command, search_path]
+
+    def resolve(self, program: str) -> str:
+        """fnm gives each shell a link of its own to one folder.
+
+        A link to the file itself stays: that is how a virtual environment's Python is told apart.
+        """
+        folder, name = os.path.split(program)
+        return os.path.join(self._real_folder(folder), name)
 
 
 def is_executable(path: str) -> bool:

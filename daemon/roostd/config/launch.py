@@ -54,7 +54,7 @@ class Launch:
             definition.name,
             definition.entry.share,
             definition.entry.protocol,
-            self.argv,
+            self.argv and (environment.resolve(self.argv[0]), *self.argv[1:]),
             self.cwd,
             self.url,
             *(tuple(sorted(pairs)) for pairs in (self.env.items(), self.headers.items())),
@@ -100,7 +100,8 @@ class Launch:
         shown = self.definition.shown.command
         if "/" in command and os.path.exists(path):
             raise BadEntry(f'command "{shown}" is not an executable file', "Run `chmod +x` on it")
-        if " " in command and not os.path.isdir(os.path.dirname(command)):
+        starts_with_program = is_executable(os.path.join(self.cwd, command.partition(" ")[0]))
+        if " " in command and (starts_with_program or not os.path.isdir(os.path.dirname(command))):
             raise BadEntry(
                 f'command "{shown}" was not found, and looks like a whole command line',
                 'Put the program in "command" and the rest in "args"',

@@ -10,6 +10,7 @@ from roost_protocol.codec import RequestId
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import ApprovalRequested, BaseEvent
 from roost_protocol.records import Decision
+from roostd.config.entries import Definition
 from roostd.sessions.policy import Verdict
 from roostd.sessions.views import Route
 
@@ -25,9 +26,14 @@ class Approvals:
         self._open: dict[str, asyncio.Future[Decision]] = {}
 
     async def obtain(
-        self, route: Route, verdict: Verdict, arguments: Raw, request_id: RequestId | None
+        self,
+        definition: Definition,
+        route: Route,
+        verdict: Verdict,
+        arguments: Raw,
+        request_id: RequestId | None,
     ) -> None:
-        tool = (route.server, route.tool.name)
+        tool = (definition.digest, route.tool.name)  # A grant does not pass to a changed entry.
         if tool in self._granted:
             return
         if not self._can_ask:

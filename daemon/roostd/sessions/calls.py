@@ -14,6 +14,7 @@ from roostd.mcp.transport import Progress
 from roostd.sessions import lookup
 from roostd.sessions.policy import Verdict
 from roostd.sessions.session import Session
+from roostd.sessions.toolset import Toolset
 from roostd.sessions.views import Route
 
 _next_call_id = itertools.count(1).__next__
@@ -35,14 +36,17 @@ async def call_tool(
 
     if turn_id is None:
         route = session.tools.routes.get(name) or await lookup.discover(session, name)
-        verdict = route.verdict
+        tools, verdict = session.tools, route.verdict
     else:
-        route = _route_in_turn(session, turn_id, name)
-        verdict = _judge_now(session, route)
+        tools = session.turn(turn_id)
+        route = _route_in_turn(session, tools, name)
+        verdict = _judge_now(session, tools, route)
     if verdict is not None:
         refuse_unless_listed(route, verdict)
-        await session.approvals.obtain(route, verdict, arguments, request_id)
-        refuse_unless_listed(route, _judge_now(session, route))  # The user may have taken long.
+        definition = session.member(route.server).definition
+        await session.approvals.obtain(definition, route, verdict, arguments, request_id)
+        # The user may have taken long.
+        refuse_unless_listed(route, _judge_now(session, tools, route))
 
     member = session.members[route.server]
     lease = member.require_lease()
@@ -82,8 +86,7 @@ def refuse_unless_listed(route: Route, verdict: Verdict | None) -> None:
         raise RoostError(Code.DENIED, f"Tool '{route.name}' cannot be called: {verdict.reason}.")
 
 
-def _route_in_turn(session: Session, turn_id: str, name: str) -> Route:
-    frozen = session.turn(turn_id)
+def _route_in_turn(session: Session, frozen: Toolset, name: str) -> Route:
     if route := frozen.routes.get(name):
         return route
     if name in session.tools.routes:
@@ -92,13 +95,15 @@ def _route_in_turn(session: Session, turn_id: str, name: str) -> Route:
     raise lookup.unknown_tool(session, frozen, name)
 
 
-def _judge_now(session: Session, route: Route) -> Verdict | None:
+def _judge_now(session: Session, tools: Toolset, route: Route) -> Verdict | None:
     """A route may be older than the config: rules, trust and removals are never frozen."""
     member = session.members.get(route.server)
-    if member is None:
+    # Another file's entry of the same name may have been uncovered. That is another server.
+    if member is None or member.definition.source != tools.sources.get(route.server):
         raise RoostError(
             Code.UNKNOWN_TOOL,
-            f"Tool '{route.name}' is gone: server '{route.server}' was removed or lost its trust.",
+            f"Tool '{route.name}' is gone: server '{route.server}' was removed, "
+            "replaced or lost its trust.",
         )
     if session.tools.routes.get(route.name) is route:
         return route.verdict

@@ -73,7 +73,7 @@ class Session:
     @property
     def tools(self) -> Toolset:
         if self._tools is None:
-            self._tools = Toolset(tuple(filter(None, (m.view for m in self.members.values()))))
+            self._tools = Toolset(self.members.values())
         return self._tools
 
     async def current_tools(self) -> Toolset:

@@ -1,18 +1,21 @@
 """All of a session's tools at one moment. A turn is one of these, kept."""
 
 import functools
+from collections.abc import Collection
 
 from msgspec import Raw
 
 from roostd.sessions import naming
+from roostd.sessions.member import Member
 from roostd.sessions.policy import first_match, split_globs
-from roostd.sessions.views import Route, View, join_items
+from roostd.sessions.views import Route, join_items
 
 
 class Toolset:
-    def __init__(self, views: tuple[View, ...]) -> None:
-        self.views = views
-        self.count = sum(len(view.listed) for view in views)
+    def __init__(self, members: Collection[Member]) -> None:
+        self.views = tuple(filter(None, (member.view for member in members)))
+        self.sources = {member.name: member.definition.source for member in members}
+        self.count = sum(len(view.listed) for view in self.views)
 
     @functools.cached_property
     def routes(self) -> dict[str, Route]:

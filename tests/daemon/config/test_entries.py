@@ -79,6 +79,7 @@ def test_an_unset_variable_never_expands_to_nothing(form, name, before):
         ({"command": "no-such-thing"}, '"no-such-thing" was not found on PATH (/', "Install"),
         ({"command": "npx -y @scope/server"}, "whole command line", '"args"'),
         ({"command": "/bin/sh -c /a/b"}, "whole command line", '"args"'),
+        ({"command": "/bin/sh server.sh"}, "whole command line", '"args"'),
         ({"command": "~/.config/mcp/mcp.json"}, "not an executable file", "chmod +x"),
         ({"command": "sh", "cwd": "nowhere"}, '"nowhere" does not exist', '"cwd"'),
         ({"command": "sh", "envFile": ".env"}, '".env" does not exist', "Create it"),
@@ -150,8 +151,16 @@ def test_env_files_and_bearer_tokens(world, configured):
 def test_an_entry_for_roosts_own_gateway_is_skipped(world, load):
     lines = ["roost mcp", "/opt/bin/roost mcp --search", "uvx roost@1 mcp", "python -m roost mcp"]
     lines += ["${SELF} mcp", "ssh box roost mcp", "sh my-roost mcp", "sh roost mcp-like"]
+    lines += ["env --chdir /srv/roost mcp run s.py"]
     world.configure({n: {"command": n.split()[0], "args": n.split()[1:]} for n in lines})
-    assert list(load(SELF="roost").servers) == lines[-3:]
+    assert list(load(SELF="roost").servers) == lines[-4:]
+
+
+def test_an_entry_without_a_command_counts_in_a_file_without_a_wrapper_too(world, load):
+    world.configure(db={"command": "sh"})
+    world.write(".agents/mcp.json", {"db": {"disabled": True}, "typo": {"comand": "", "args": []}})
+    servers = load().servers
+    assert servers["db"].launch is None and "neither" in servers["typo"].error
 
 
 def test_a_server_gets_the_baseline_and_its_own_variables_and_none_of_the_daemons(world):
@@ -163,7 +172,7 @@ def test_a_server_gets_the_baseline_and_its_own_variables_and_none_of_the_daemon
         unset=fake("${OF_DAEMON}"),
     )
     baseline = {"TZ": "UTC", "LC_TIME": "C", "DOCKER_CONTEXT": "d", "no_proxy": "*"}
-    session = world.session(env=baseline | {"AWS_KEY": "k", "GITHUB_TOKEN": "t"})
+    session = world.session(env=baseline | {"AWS_KEY": "k", "DOCKER_PASSWORD": "t"})
 
     def extra(server):
         env = json_of(session.call(f"mcp__{server}__whoami"))["env"]
@@ -172,5 +181,5 @@ def test_a_server_gets_the_baseline_and_its_own_variables_and_none_of_the_daemon
 
     assert extra("plain") == {"OWN"}
     assert extra("some") == {"AWS_KEY"}
-    assert extra("all") == {"AWS_KEY", "GITHUB_TOKEN"}
+    assert extra("all") == {"AWS_KEY", "DOCKER_PASSWORD"}
     assert "OF_DAEMON is not set" in session.servers().servers[-1].error

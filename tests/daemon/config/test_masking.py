@@ -17,6 +17,7 @@ SECRET = "hunter2-canary"
         ("--password=a, %s", "--password=***"),
         ("-e|GITHUB_PAT=%s", "-e|GITHUB_PAT=***"),
         ("-c|run --token %s -v", "-c|run --token *** -v"),
+        ("-c|API_KEY=%s node a.js && touch b", "-c|API_KEY=*** node a.js && touch b"),
         ("--header|X-Team: %s", "--header|X-Team: ***"),
         ("--header=Authorization:Bearer %s", "--header=Authorization:Bearer ***"),
         ('{"apiKey": "%s"}', '{"apiKey": "***"}'),
@@ -40,6 +41,14 @@ def test_ordinary_arguments_and_placeholders_are_shown_as_written():
     words += " --key-file a.pem --auth --verbose http://localhost:3000/@me KEY=$env:K"
     assert Secrets().add_arguments(words.split()) == words.split()
     assert Secrets().add_value("Bearer ${TOKEN}") == "Bearer ${TOKEN}"
+
+
+def test_a_mask_does_not_hide_what_would_run(configured):
+    script = "KEY=$(curl -s x) node s.js"
+    env = {"NODE_OPTIONS": "--require ./setup.js", "PIP_INDEX_URL": f"https://me:{SECRET}@h/"}
+    shown = configured({"command": "sh", "args": ["-lc", script], "env": env}).definition.shown
+    assert shown.args[1] == script
+    assert shown.env == env | {"PIP_INDEX_URL": "https://***@h/"}
 
 
 def test_scrubbing_knows_other_spellings_and_leaves_short_and_baseline_values(world, configured):

@@ -82,6 +82,27 @@ def test_a_changed_or_new_entry_needs_trust_and_does_not_fall_back(world):
     assert json_of(session.call("mcp__changed__whoami"))["argv"][-1] == "2"
 
 
+def test_a_server_that_revoked_trust_uncovers_gets_neither_the_turn_nor_the_approval(world):
+    journal = world.journal()
+    world.configure(s=fake(*journal.option))
+    world.settings(permissions={"ask": ["s_echo"]})
+    project_servers(world, s=fake())
+    grant(world)
+    peer = world.wire_session(approvals=True)
+    turn = peer.result("turn.start")["turn_id"]
+
+    def call_and_answer(decision):
+        call = peer.send("tools.call", name="mcp__s__echo")
+        asked = peer.event("ApprovalRequested", lambda event: event["request_id"] == call)
+        peer.result("approval.answer", approval_id=asked["approval_id"], decision=decision)
+        return peer.reply(call)
+
+    assert "result" in call_and_answer("session")
+    world.cli("trust", "--revoke")
+    assert "is gone" in peer.error("tools.call", name="mcp__s__whoami", turn_id=turn)["message"]
+    assert "error" in call_and_answer("deny") and not journal.calls()
+
+
 def test_trust_covers_only_what_was_shown_and_only_that_project(world, load):
     project_servers(world, s={"command": "sh"})
     locations = load().locations

@@ -8,7 +8,7 @@ from roost import Code, RoostError
 from roost_protocol import limits
 from roostd.servers import backoff
 from tests.daemon.service.support import pid_of, status_of, wait_gone, wrapped
-from tests.harness import fake, is_alive, json_of, text_of, wait_until
+from tests.harness import BIN, fake, is_alive, json_of, text_of, wait_until
 
 
 @pytest.fixture
@@ -46,6 +46,20 @@ def test_another_token_means_another_process_but_another_terminal_does_not(world
     first = pid_of(world.session(env={"TOKEN": "a", "LANG": "C"}))
     assert pid_of(world.session(env={"TOKEN": "a", "LANG": "POSIX"})) == first
     assert pid_of(world.session(env={"TOKEN": "b"})) != first
+
+
+@pytest.mark.parametrize("name", ["DOCKER_HOST", "https_proxy", "SSL_CERT_FILE", "AWS_PROFILE"])
+def test_a_variable_that_decides_what_a_server_reaches_means_another_process(world, name):
+    world.configure(f=fake(inherit_env=["AWS_*"]))
+    assert pid_of(world.session()) != pid_of(world.session(env={name: "other"}))
+
+
+def test_two_links_to_the_commands_folder_mean_one_process(world):
+    world.configure(f=fake(command="python"))
+    links = [world.root / "shell-1", world.root / "shell-2"]
+    for link in links:
+        link.symlink_to(BIN)
+    assert len({pid_of(world.session(env={"PATH": str(link)})) for link in links}) == 1
 
 
 @pytest.mark.parametrize("lifecycle", ["eager", "lazy", "keep-alive"])
