@@ -106,25 +106,7 @@ class Client:
 
     def request_json(self, method: str, /, **params: Any) -> bytes:
         """The result as it was spelt: decoding takes time, and rounds numbers."""
-        if self.reader.closed:
-            raise not_connected()
-        request_id = self._last_id = self._last_id + 1
-        line = encode(method, params, request_id)
-        self._waiting[request_id] = None
-        try:
-            was_sent = self._send(line)
-            while not (reply := self._waiting[request_id]) and self.receive() is not None:
-                pass
-        except BaseException:
-            self._cancel(request_id)
-            raise
-        finally:
-            del self._waiting[request_id]
-        if reply is None:
-            raise connection_lost(method if was_sent else None)
-        if is_anonymous_refusal(reply):
-            self._cancel(request_id)
-        return result_of(reply, method)
+        return self._result(method, params)
 
     def notify(self, method: str, /, **params: Any) -> None:
         """Sends a request that gets no reply, not even an error."""
@@ -156,15 +138,31 @@ class Client:
     def _greet(self, connection: socket.socket) -> Json:
         self.socket = connection
         self.reader = io.BufferedReader(io.FileIO(connection.fileno(), closefd=False), 64 * 1024)
-        self._send(encode("daemon.info", {}, 0))
-        poll = select.poll()
-        poll.register(connection, select.POLLIN)
-        if not poll.poll(START_SECONDS * 1000):
-            raise no_answer()
-        while (message := self.receive()) is not None:
-            if "method" not in message:
-                return parse(result_of(message, "daemon.info"))
-        raise connection_lost()
+        return parse(self._result("daemon.info", {}, START_SECONDS))
+
+    def _result(self, method: str, params: Json, seconds: float | None = None) -> bytes:
+        """`seconds` bounds the wait for the daemon's first byte."""
+        if self.reader.closed:
+            raise not_connected()
+        request_id = self._last_id = self._last_id + 1
+        line = encode(method, params, request_id)
+        self._waiting[request_id] = None
+        try:
+            was_sent = self._send(line)
+            if seconds and not self._poll(select.POLLIN, seconds * 1000):
+                raise no_answer()
+            while not (reply := self._waiting[request_id]) and self.receive() is not None:
+                pass
+        except BaseException:
+            self._cancel(request_id)
+            raise
+        finally:
+            del self._waiting[request_id]
+        if reply is None:
+            raise connection_lost(method if was_sent else None)
+        if is_anonymous_refusal(reply):
+            self._cancel(request_id)
+        return result_of(reply, method)
 
     def _cancel(self, request_id: int) -> None:
         # The newline ends a request that was interrupted halfway out.
@@ -186,10 +184,13 @@ class Client:
 
     def _wait_for_room(self) -> None:
         """Reads meanwhile: the daemon takes nothing from a client that is far behind."""
-        poll = select.poll()
-        poll.register(self.socket, select.POLLIN | select.POLLOUT)
-        if poll.poll()[0][1] == select.POLLIN:
+        if self._poll(select.POLLIN | select.POLLOUT)[0][1] == select.POLLIN:
             self._read_ahead.append(self._read_line())
+
+    def _poll(self, events: int, milliseconds: float | None = None) -> list[tuple[int, int]]:
+        poll = select.poll()
+        poll.register(self.socket, events)
+        return poll.poll(milliseconds)
 
     def _read_line(self) -> bytes:
         try:

@@ -1,4 +1,4 @@
-"""`roost daemon status` and `stop`. Neither starts a daemon."""
+"""`roost daemon status` and `stop`. Neither starts a daemon, except for `--trust`."""
 
 import contextlib
 import time
@@ -6,14 +6,14 @@ from argparse import Namespace
 
 from roost.cli.output import note, print_table, write_json
 from roost.cli.progress import Progress
-from roost.cli.shared import trust_first
+from roost.cli.shared import trust_if_asked
 from roost.client import Client
 from roost.dial import NotRunning
 from roost_protocol.text import duration
 
 
 def run(options: Namespace) -> int:
-    trust_first(options)
+    trust_if_asked(options)
     if options.action == "stop":
         was_running = stop()
         if options.json:

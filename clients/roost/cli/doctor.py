@@ -35,7 +35,7 @@ def run(options: Namespace) -> int:
         with Client() as client:
             findings += _daemon(client.info)
             try:
-                trust_if_asked(client, options)
+                trust_if_asked(options)
             except RoostError as error:
                 findings.append(
                     _finding("fault", "trust", error.message, "Then run `roost trust`.")

@@ -19,7 +19,7 @@ _COMMON_FIELDS = ("type", "seq", "time", "session_id")
 
 def run(options: Namespace) -> int:
     with Client(on_event=_print_json if options.json else _print_line) as client:
-        trust_if_asked(client, options)
+        trust_if_asked(options)
         subscribed = client.request(
             "events.subscribe",
             session_id=options.session,

@@ -68,10 +68,9 @@ class Relay:
         # Held to send, attach or detach. Replies are passed on without it.
         self._linking = threading.Condition(threading.Lock())
         self._client: Client | None = None
-        client = Client()
-        trust_if_asked(client, options)  # Not again on reattaching: the files may have changed.
+        trust_if_asked(options)  # Not again on reattaching: the files may have changed.
         with self._linking:
-            self._attach(client)
+            self._attach(Client())
 
     def forward(self, lines: list[Line | Oversized]) -> None:
         for line in lines:

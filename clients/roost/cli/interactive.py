@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 
 from roost.cli.output import note
-from roost.cli.shared import session_options, trust_first, usage_error
+from roost.cli.shared import session_options, trust_if_asked, usage_error
 from roost_protocol.records import AgentSettings
 
 
@@ -19,7 +19,7 @@ def run(options: Namespace) -> int:
 def _open_tui(options: Namespace, flags: AgentSettings) -> int:
     if options.json:
         raise usage_error("--json goes with -p PROMPT or a command. See `roost --help`.")
-    trust_first(options)
+    trust_if_asked(options)
     # Textual draws on stderr.
     if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
         if options.trust:
@@ -42,7 +42,7 @@ def _run_turn(options: Namespace, flags: AgentSettings) -> int:
     prompt = b"\n\n".join(part for part in parts if part.strip()).decode(errors="replace")
     if not prompt:
         raise usage_error("The prompt is empty. Give one after -p, or pipe one in.")
-    trust_first(options)
+    trust_if_asked(options)
     asyncio.run(headless.run(prompt, session_options(options), flags, as_json=options.json))
     return 0
 

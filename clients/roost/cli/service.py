@@ -10,7 +10,7 @@ from importlib import resources
 
 from roost.cli import daemon
 from roost.cli.output import note
-from roost.cli.shared import trust_first
+from roost.cli.shared import trust_if_asked
 from roost.dial import unavailable, unit_folder
 from roost_protocol import paths
 
@@ -19,7 +19,7 @@ _UNITS = ("roost.socket", "roost.service")
 
 def run(options: Namespace) -> int:
     _systemctl("show", "--property=Version")  # Nothing changes unless a user manager answers.
-    trust_first(options)
+    trust_if_asked(options)
     folder = unit_folder(os.environ)
     if options.action == "install":
         _install(folder)

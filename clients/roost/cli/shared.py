@@ -31,7 +31,7 @@ def session_options(options: Namespace) -> SessionOptions:
 
 def open_session(client: Client, options: Namespace, **more: Unpack[SessionOptions]) -> Session:
     """A one-shot session, which by default starts nothing and gets only notes."""
-    trust_if_asked(client, options)
+    trust_if_asked(options)
     defaults: SessionOptions = {"one_shot": True, "warm_up": "none", "events": ["Info"]}
     return client.session(**(session_options(options) | defaults | more))
 
@@ -46,20 +46,15 @@ def this_project(client: Client) -> Json:
     return {"project": params["cwd"], "env": params["env"]}
 
 
-def trust_if_asked(client: Client, options: Namespace) -> None:
-    if options.trust:
+def trust_if_asked(options: Namespace) -> None:
+    if not options.trust:
+        return
+    with Client() as client:
         shown = client.request("trust.show", **this_project(client))
         if shown["servers"] and not shown["trusted"]:
             note(describe_project(shown))
             client.request("trust.grant", digest=shown["digest"], **this_project(client))
             note(f"Trusted {shown['project']}.")
-
-
-def trust_first(options: Namespace) -> None:
-    """For a command that has no connection of its own yet."""
-    if options.trust:
-        with Client() as client:
-            trust_if_asked(client, options)
 
 
 def describe_project(shown: Json) -> str:

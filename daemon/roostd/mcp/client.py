@@ -139,8 +139,10 @@ class McpClient:
         while self.transport.is_usable:
             try:
                 await self._request(wire.LISTEN, {"notifications": {"toolsListChanged": True}})
-            except (Refused, TransportError) as error:
-                if isinstance(error, Refused) or not error.passing:
+            except Refused:
+                return
+            except TransportError as error:
+                if not error.passing:
                     return
             finally:
                 self._is_subscribed = False

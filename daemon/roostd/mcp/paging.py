@@ -19,7 +19,7 @@ class Pages:
         self.count = 0
         self.fresh_seconds = math.inf
         self._is_modern = is_modern
-        self._seen: set[tuple[str | None, bytes]] = set()
+        self._seen: set[tuple[str, bytes]] = set()
         self._size = 0
 
     def add(self, page: Members) -> str | None:

@@ -172,7 +172,9 @@ def test_a_server_gets_the_baseline_and_its_own_variables_and_none_of_the_daemon
         unset=fake("${OF_DAEMON}"),
     )
     baseline = {"TZ": "UTC", "LC_TIME": "C", "DOCKER_CONTEXT": "d", "no_proxy": "*"}
-    session = world.session(env=baseline | {"AWS_KEY": "k", "DOCKER_PASSWORD": "t"})
+    session = world.session(
+        env=baseline | {"AWS_KEY": "k", "GITHUB_TOKEN": "t", "DOCKER_PASSWORD": "p"}
+    )
 
     def extra(server):
         env = json_of(session.call(f"mcp__{server}__whoami"))["env"]
@@ -181,5 +183,5 @@ def test_a_server_gets_the_baseline_and_its_own_variables_and_none_of_the_daemon
 
     assert extra("plain") == {"OWN"}
     assert extra("some") == {"AWS_KEY"}
-    assert extra("all") == {"AWS_KEY", "DOCKER_PASSWORD"}
+    assert extra("all") == {"AWS_KEY", "GITHUB_TOKEN", "DOCKER_PASSWORD"}
     assert "OF_DAEMON is not set" in session.servers().servers[-1].error

@@ -50,7 +50,12 @@ def test_a_call_is_retried_only_once(world):
 
 
 @pytest.mark.parametrize(
-    "error", [(400, -32603, "Session not found"), (400, -32000, "Paid, but the session expired")]
+    "error",
+    [
+        (400, -32603, "The browser session crashed"),
+        (400, -32603, "Session not found"),
+        (400, -32000, "Paid, but the session expired"),
+    ],
 )
 def test_a_tools_own_error_about_a_session_is_no_expiry(world, error):
     server = serve(world)
