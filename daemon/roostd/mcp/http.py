@@ -234,9 +234,10 @@ class HttpTransport(Transport):
             status = await self._reopen(stream, request_id)
             if status != 200 and _is_settled(status):
                 return
-            # A server that sets `retry` means to be polled; the call's deadline bounds that.
-            is_polled = status == 200 and stream.retry_seconds is not None
-            failures = 0 if is_polled or stream.last_id != last_id else failures + 1
+            # The call's deadline bounds polling.
+            failures = (
+                0 if _is_polled(stream, status) or stream.last_id != last_id else failures + 1
+            )
 
     async def _listen(self) -> None:
         """The handshake era's optional stream, for `list_changed` between calls."""
@@ -247,7 +248,7 @@ class HttpTransport(Transport):
                 status = await self._reopen(stream, None)
                 has_worked |= status == 200
                 if status == 200 or not _is_settled(status):
-                    await reopening.wait(stream.retry_seconds if status == 200 else None)
+                    await reopening.wait(stream.retry_seconds, is_polled=_is_polled(stream, status))
                 elif stream.last_id:  # It may only have forgotten that event.
                     stream = EventStream()
                 else:
@@ -269,6 +270,11 @@ class HttpTransport(Transport):
 def _is_settled(status: int | None) -> bool:
     """Whether the server gave its verdict, as opposed to trouble that may pass."""
     return status is not None and status < 500 and status not in http_errors.PASSING_STATUSES
+
+
+def _is_polled(stream: EventStream, status: int | None) -> bool:
+    """A server that sets `retry` ends its streams on purpose."""
+    return status == 200 and stream.retry_seconds is not None
 
 
 def _opens_session(headers: Mapping[str, str] | None) -> bool:

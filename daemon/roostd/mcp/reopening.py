@@ -14,9 +14,9 @@ class Reopening:
         self._pause = _SHORTEST / 2
         self._opened = time.monotonic()
 
-    async def wait(self, asked_seconds: float | None = None) -> None:
-        """A server that asks for a pause means to be polled, and is not backed off from."""
-        was_steady = asked_seconds is not None or time.monotonic() - self._opened > _STEADY_SECONDS
+    async def wait(self, at_least: float | None = None, *, is_polled: bool = False) -> None:
+        """A server that means to be polled is not backed off from."""
+        was_steady = is_polled or time.monotonic() - self._opened > _STEADY_SECONDS
         self._pause = _SHORTEST if was_steady else min(2 * self._pause, _LONGEST)
-        await asyncio.sleep(max(self._pause, asked_seconds or 0))
+        await asyncio.sleep(max(self._pause, at_least or 0))
         self._opened = time.monotonic()
