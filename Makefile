@@ -3,7 +3,7 @@ BIN := .venv/bin
 NODE_24 := $(CURDIR)/.tools/node/bin
 
 .PHONY: setup demo test lint format check-install conformance soak bench bench-scale
-.PHONY: search-quality screenshot
+.PHONY: agents search-quality screenshot
 
 setup: .venv/.ready node_modules/.ready
 
@@ -27,19 +27,22 @@ check-install: setup
 	PYTHON=$(PYTHON) bash scripts/check-install.sh
 
 conformance: setup .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.conformance
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.conformance
+
+agents: setup .tools/node/.ready
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.agents $(ARGS)
 
 soak: setup
-	$(BIN)/python -m tests.soak
+	$(BIN)/python -m measure.soak
 
 bench: setup .tools/peers/.ready .tools/fastmcp/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.bench $(ARGS)
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.bench $(ARGS)
 
 bench-scale: setup
-	$(BIN)/python -m tests.bench --scale $(ARGS)
+	$(BIN)/python -m measure.bench --scale $(ARGS)
 
 search-quality: setup .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m tests.search_quality $(ARGS)
+	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.search_quality $(ARGS)
 
 screenshot: setup
 	$(BIN)/python -m scripts.screenshot

@@ -33,7 +33,10 @@ from roost.exchange import (
 from roost_protocol import limits, paths
 from roost_protocol.errors import RoostError
 from roost_protocol.events import Event
-from roost_protocol.methods import ServerList, SessionStarted, Subscribed, ToolList, TurnStarted
+from roost_protocol.methods.daemon import Subscribed
+from roost_protocol.methods.servers import ServerList
+from roost_protocol.methods.sessions import SessionStarted
+from roost_protocol.methods.tools import ToolList, TurnStarted
 from roost_protocol.records import Tool
 
 if TYPE_CHECKING:

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 
     from roost.exchange import Json, SessionOptions
     from roost_protocol.events import Event
-    from roost_protocol.methods import ServerList, Subscribed
+    from roost_protocol.methods.daemon import Subscribed
+    from roost_protocol.methods.servers import ServerList
     from roost_protocol.records import AgentSettings, Tool
 
 
@@ -89,7 +90,7 @@ class Client:
         instance: str | None = None,
     ) -> Subscribed:
         """Adds other sessions' events to `events()`."""
-        from roost_protocol.methods import Subscribed
+        from roost_protocol.methods.daemon import Subscribed
 
         params = {"session_id": session_id, "types": types, "since": since, "instance": instance}
         return typed(self.request("events.subscribe", **params), Subscribed)
@@ -215,7 +216,7 @@ class Session:
         return typed(self._started["agent"], AgentSettings)
 
     def servers(self) -> ServerList:
-        from roost_protocol.methods import ServerList
+        from roost_protocol.methods.servers import ServerList
 
         return typed(self.request("servers.list"), ServerList)
 
@@ -277,6 +278,6 @@ class Turn:
 
 
 def _tools(result: Json) -> list[Tool]:
-    from roost_protocol.methods import ToolList
+    from roost_protocol.methods.tools import ToolList
 
     return typed(result, ToolList).tools

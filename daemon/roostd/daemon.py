@@ -6,13 +6,13 @@ import os
 import time
 
 from roost_protocol.errors import Code, RoostError
-from roost_protocol.methods import StartSession
-from roostd import memory
+from roost_protocol.methods.sessions import StartSession
 from roostd.config.loader import Config
-from roostd.config.watcher import Watcher
 from roostd.events import EventBus, Listener
-from roostd.lock import Lock
-from roostd.processes.spawner import Spawner
+from roostd.host import memory
+from roostd.host.lock import Lock
+from roostd.host.spawner import Spawner
+from roostd.host.watcher import Watcher
 from roostd.servers.pool import Pool
 from roostd.sessions.naming import Style
 from roostd.sessions.session import Session

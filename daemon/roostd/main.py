@@ -6,8 +6,8 @@ import signal
 import sys
 
 from roost_protocol import __version__, paths
-from roostd import listener
-from roostd.lock import Lock
+from roostd.host import listener
+from roostd.host.lock import Lock
 
 
 def main() -> None:

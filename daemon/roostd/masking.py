@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-from roostd.config.placeholders import PLACEHOLDER
+from roostd.placeholders import PLACEHOLDER
 
 MASK = "***"
 

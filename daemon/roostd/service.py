@@ -12,10 +12,10 @@ import uvloop
 
 from roost_protocol import __version__
 from roostd import logs
-from roostd.api.acceptor import Acceptor
 from roostd.daemon import Daemon
-from roostd.lock import Lock
-from roostd.systemd import Notifier
+from roostd.fronts.acceptor import Acceptor
+from roostd.host.lock import Lock
+from roostd.host.systemd import Notifier
 
 log = structlog.get_logger()
 

@@ -1,4 +1,4 @@
-"""`tools.search`. Its hit rate on real servers is measured by tests/search_quality."""
+"""`tools.search`. Its hit rate on real servers is measured by measure/search_quality."""
 
 import json
 

@@ -123,11 +123,29 @@ def _gateway(parser: Parser) -> None:
     parser.add_argument("--search", action="store_true", help="offer only a search and a call tool")
 
 
+def _login(parser: Parser) -> None:
+    parser.add_argument(
+        "--no-browser", action="store_true", help="print the address, and take a pasted redirect"
+    )
+
+
+def _setup(parser: Parser) -> None:
+    parser.add_argument("agents", nargs="*", default=[], metavar="AGENT", help="default: all")
+    for flag, meaning in (
+        ("--yes", "do not ask"),
+        ("--dry-run", "show the plan, and change nothing"),
+        ("--everywhere", "also give each agent the servers that it lacks"),
+        ("--undo", "put the agents' entries back"),
+    ):
+        parser.add_argument(flag, action="store_true", help=meaning)
+
+
 def _action(*choices: str) -> Callable[[Parser], object]:
     return lambda parser: parser.add_argument("action", choices=choices, metavar="|".join(choices))
 
 
 COMMANDS = {
+    "setup": Command("setup:run", "move your agents' servers behind Roost", _setup, _json),
     "status": Command("servers:status", "show the servers and their state", _session),
     "tools": Command("tools:run", "list, show or search tools", _tools, _session),
     "call": Command("call:run", "call a tool", _call, _session),
@@ -138,6 +156,8 @@ COMMANDS = {
     "add": Command("config:add", "add a server to the config", _server, _add, _json, _config),
     "remove": Command("config:remove", "remove a server from its file", _server, _json, _config),
     "trust": Command("config:trust", "show and trust the project's servers", _trust, _json),
+    "login": Command("logins:login", "log in to a server", _server, _login, _json, _config),
+    "logout": Command("logins:logout", "revoke and forget a login", _server, _json, _config),
     "doctor": Command("doctor:run", "check the install and the config", _json, _config),
     "daemon": Command(
         "daemon:run", "show or stop the daemon", _action("status", "stop"), _json, _trusting

@@ -25,7 +25,7 @@ from roost.tui.link import Link
 from roost.tui.theme import ANSI_COLOURS, THEME
 from roost_protocol import events
 from roost_protocol.errors import RoostError
-from roost_protocol.methods import ServerList
+from roost_protocol.methods.servers import ServerList
 from roost_protocol.records import AgentSettings, ServerStatus
 from roost_protocol.text import inert
 

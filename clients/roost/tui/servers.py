@@ -13,7 +13,7 @@ from roost.tui.dialogs import Confirmation
 from roost.tui.logs import LogView
 from roost.tui.picker import Picker
 from roost.tui.tools import ToolPicker
-from roost_protocol.methods import Edited
+from roost_protocol.methods.config import Edited
 from roost_protocol.records import ServerStatus
 from roost_protocol.text import count, duration, size
 

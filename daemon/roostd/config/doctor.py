@@ -10,7 +10,7 @@ from roost_protocol.text import count, did_you_mean
 from roostd.config import jsonc
 from roostd.config.entries import KNOWN_KEYS, wrappers_in
 from roostd.config.launch import Launch
-from roostd.config.loader import Config, Configured
+from roostd.config.loader import Config
 from roostd.config.locations import Source
 from roostd.config.problems import Malformed, Problem
 from roostd.config.settings import Permissions, Settings
@@ -20,16 +20,16 @@ def examine(config: Config, last_failure: Callable[[Launch], str | None]) -> lis
     findings = [*_files(config), *_own_settings(config)]
     for remark in config.remarks:
         findings.append(_of("fault" if isinstance(remark, Malformed) else "note", "config", remark))
-    for configured in config.servers.values():
-        findings += _server(configured, last_failure)
+    for launch in config.servers.values():
+        findings += _server(launch, last_failure)
     for loser in config.overridden:
         if winner := config.servers.get(loser.name):
-            path = winner.definition.source.path
+            path = winner.entry.source.path
             message = f"the entry in {path} overrides that in {loser.source.path}"
             findings.append(Finding("note", loser.name, message, "Rename one to use both."))
-    for definition in config.gateways:
-        message = f"skipped in {definition.source.path}: it is Roost's own gateway"
-        findings.append(Finding("ok", definition.name, message))
+    for entry in config.gateways:
+        message = f"skipped in {entry.source.path}: it is Roost's own gateway"
+        findings.append(Finding("ok", entry.name, message))
     if not config.servers and not config.notes:
         remedy = "Add one: roost add NAME -- COMMAND [ARG ...]"
         findings.append(Finding("note", "servers", "none is configured", remedy))
@@ -40,7 +40,7 @@ def _files(config: Config) -> Iterator[Finding]:
     locations = config.locations
     every = [*locations.user_sources, *locations.project_sources, *filter(None, [config.explicit])]
     sources = {source.path: source for source in every}
-    in_force = [each.definition for each in config.servers.values()]
+    in_force = [each.entry for each in config.servers.values()]
     entries = Counter(e.source.path for e in (*in_force, *config.overridden, *config.gateways))
     for path in dict.fromkeys([*sources, locations.own_settings, locations.env_file]):
         content = config.files.content(path)
@@ -94,20 +94,18 @@ def _own_settings(config: Config) -> Iterator[Finding]:
             )
 
 
-def _server(
-    configured: Configured, last_failure: Callable[[Launch], str | None]
-) -> Iterator[Finding]:
-    definition = configured.definition
-    name, path = definition.name, definition.source.path
-    if problem := configured.problem:
+def _server(launch: Launch, last_failure: Callable[[Launch], str | None]) -> Iterator[Finding]:
+    entry = launch.entry
+    name, path = entry.name, entry.source.path
+    if problem := launch.problem:
         yield Finding("fault", name, f"{problem.cause} (entry in {path})", f"{problem.remedy}.")
-    elif configured.launch and (failure := last_failure(configured.launch)):
+    elif launch.can_start and (failure := last_failure(launch)):
         remedy = f"`roost logs {name}` shows its output, and `roost restart {name}` tries again."
         yield Finding("fault", name, f"its last run failed: {failure}", remedy)
     else:
-        state = "disabled" if definition.disabled else "valid"
+        state = "disabled" if entry.disabled else "valid"
         yield Finding("ok", name, f"{state}, from {path}")
-    for key in definition.ignored_keys:
+    for key in entry.ignored_keys:
         yield _ignored(name, key, KNOWN_KEYS)
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
-from roost_protocol.methods import Edited
+from roost_protocol.methods.config import Edited
 from roostd.config import jsonc, splice, trust
-from roostd.config.entries import Definition, parse_definitions, wrappers_in
+from roostd.config.entries import Entry, parse_entries, wrappers_in
 from roostd.config.files import file_error, read_file, writing
 from roostd.config.loader import Config
 from roostd.config.locations import Source
@@ -32,12 +32,12 @@ def add(config: Config, name: str, entry: dict[str, Any], *, to_project: bool) -
             Code.CONFIG, f"{locations.project} cannot be a project. Run this in a project's folder."
         )
     source = locations.project_sources[0] if to_project else config.explicit or locations.user_file
-    problem = Definition(name, source, entry).problem if name.strip() else "it needs a name."
+    problem = Entry(name, source, entry).problem if name.strip() else "it needs a name."
     if problem:
         raise RoostError(Code.CONFIG, f"Cannot add '{name}': {problem}")
 
     def change(text: str) -> str:
-        if name in parse_definitions(source, text.encode()):
+        if name in parse_entries(source, text.encode()):
             raise RoostError(
                 Code.CONFIG, f"{source.path} already has '{name}'. Remove it first, or rename."
             )
@@ -56,15 +56,15 @@ def add(config: Config, name: str, entry: dict[str, Any], *, to_project: bool) -
     if any(each.name == name and each.source == source for each in after.gateways):
         notes.append(f"Roost itself skips '{name}': it is Roost's own gateway.")
     if in_force := after.servers.get(name):
-        if in_force.definition.source != source:
-            notes.append(f"The entry in {in_force.definition.source.path} overrides this one.")
+        if in_force.entry.source != source:
+            notes.append(f"The entry in {in_force.entry.source.path} overrides this one.")
         elif in_force.error:
             notes.append(f"'{name}' cannot start yet: {in_force.error}")
     return Edited(source.path, backup, None, notes)
 
 
-def remove(config: Config, definition: Definition) -> Edited:
-    source, name = definition.source, definition.name
+def remove(config: Config, entry: Entry) -> Edited:
+    source, name = entry.source, entry.name
 
     def change(text: str) -> str:
         for wrapper in wrappers_in(jsonc.parse(text), source):
@@ -75,16 +75,16 @@ def remove(config: Config, definition: Definition) -> Edited:
     remaining = config.read_again().servers.get(name)
     if remaining is None:
         return Edited(source.path, backup, None, [])
-    path = remaining.definition.source.path
+    path = remaining.entry.source.path
     return Edited(source.path, backup, path, [f"The entry '{name}' in {path} now applies."])
 
 
 def _trust_own_addition(config: Config, source: Source, name: str) -> None:
     """The user wrote this entry, which says nothing about the project's other entries."""
-    definitions = trust.project_definitions(config.locations)
-    added = {each.digest for each in definitions if (each.name, each.source) == (name, source)}
+    entries = trust.project_entries(config.locations)
+    added = {each.digest for each in entries if (each.name, each.source) == (name, source)}
     trusted = trust.trusted_digests(config.locations)
-    if trusted is not None or len(definitions) == len(added):
+    if trusted is not None or len(entries) == len(added):
         trust.store(config.locations, (trusted or set()) | added)
 
 
@@ -133,4 +133,4 @@ def _rewrite_once(
 
 
 def _others(source: Source, name: str, data: bytes) -> set[str]:
-    return {each.digest for each in parse_definitions(source, data).values() if each.name != name}
+    return {each.digest for each in parse_entries(source, data).values() if each.name != name}

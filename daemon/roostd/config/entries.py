@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from roost_protocol import limits
-from roost_protocol.methods import Seconds
+from roost_protocol.methods.base import Seconds
 from roost_protocol.records import ShownEntry
 from roostd.config import jsonc
 from roostd.config.locations import Source
@@ -33,7 +33,7 @@ SSE_REMEDY = (
 )
 
 
-class Entry(Struct, frozen=True):
+class Keys(Struct, frozen=True):
     """An entry as written, placeholders unexpanded."""
 
     type: str | None = None
@@ -79,12 +79,12 @@ _ALIASES = {
     "include_tools": "includeTools",
     "exclude_tools": "excludeTools",
 }
-KNOWN_KEYS = (*Entry.__struct_encode_fields__, *_ALIASES)
+KNOWN_KEYS = (*Keys.__struct_encode_fields__, *_ALIASES)
 _STDIO_KEYS = ("args", "env", "envFile", "inherit_env", "cwd")
 _HTTP_KEYS = ("headers", "bearerToken", "bearerTokenEnv")
 
 
-class Definition:
+class Entry:
     """One named entry of one file. Where it has a `problem`, `entry` is a stand-in."""
 
     def __init__(self, name: str, source: Source, raw: object) -> None:
@@ -92,21 +92,21 @@ class Definition:
         self.source = source
         self._raw = raw
         self.problem: BadEntry | None = None
-        self.entry = Entry()
+        self.keys = Keys()
         try:
-            self.entry = _convert(raw)
-            _check_transport(self.entry)
+            self.keys = _convert(raw)
+            _check_transport(self.keys)
         except BadEntry as error:
             self.problem = error
             if isinstance(raw, dict) and (raw.get("disabled") or raw.get("enabled") is False):
-                self.entry = msgspec.structs.replace(self.entry, disabled=True)
-        self.disabled = self.entry.disabled or not self.entry.enabled
-        self.is_gateway = launches_gateway((self.entry.command or "", *self.entry.args))
+                self.keys = msgspec.structs.replace(self.keys, disabled=True)
+        self.disabled = self.keys.disabled or not self.keys.enabled
+        self.is_gateway = launches_gateway((self.keys.command or "", *self.keys.args))
 
     @property
     def ignored_keys(self) -> list[str]:
         keys = self._raw if isinstance(self._raw, dict) else ()
-        unused = _STDIO_KEYS if self.entry.url else _HTTP_KEYS
+        unused = _STDIO_KEYS if self.keys.url else _HTTP_KEYS
         return [key for key in keys if key not in KNOWN_KEYS or key in unused]
 
     @functools.cached_property
@@ -121,21 +121,21 @@ class Definition:
 
     def mask(self, secrets: Secrets) -> ShownEntry:
         """Also teaches `secrets` the literal secrets of this entry."""
-        entry = self.entry
+        keys = self.keys
         grants = {
-            "inherit_env": entry.inherit_env and json.dumps(entry.inherit_env),
-            "envFile": entry.env_file,
+            "inherit_env": keys.inherit_env and json.dumps(keys.inherit_env),
+            "envFile": keys.env_file,
             "unusable": self.problem and self.problem.cause,
         }
         return ShownEntry(
             name=self.name,
             source=self.source.path,
-            command=entry.command and secrets.add_argument(entry.command),
-            args=secrets.add_arguments(entry.args),
-            cwd=entry.cwd,
-            env={name: secrets.add_variable(name, value) for name, value in entry.env.items()},
-            url=entry.url and secrets.add_argument(entry.url),
-            headers={name: secrets.add_value(value) for name, value in entry.all_headers.items()},
+            command=keys.command and secrets.add_argument(keys.command),
+            args=secrets.add_arguments(keys.args),
+            cwd=keys.cwd,
+            env={name: secrets.add_variable(name, value) for name, value in keys.env.items()},
+            url=keys.url and secrets.add_argument(keys.url),
+            headers={name: secrets.add_value(value) for name, value in keys.all_headers.items()},
             grants={key: value for key, value in grants.items() if value},
         )
 
@@ -147,9 +147,9 @@ def launches_gateway(argv: Sequence[str]) -> bool:
 
 
 @functools.lru_cache(maxsize=32)
-def parse_definitions(source: Source, data: bytes) -> dict[str, Definition]:
+def parse_entries(source: Source, data: bytes) -> dict[str, Entry]:
     document = jsonc.parse(jsonc.decode_text(data))
-    found: dict[str, Definition] = {}
+    found: dict[str, Entry] = {}
     for wrapper in wrappers_in(document, source):
         servers = servers_under(document, wrapper)
         if len(found) + len(servers) > limits.SERVERS_PER_FILE:
@@ -158,7 +158,7 @@ def parse_definitions(source: Source, data: bytes) -> dict[str, Definition]:
             )
         for name, raw in servers.items():
             if name not in found:
-                found[name] = Definition(name, source, raw)
+                found[name] = Entry(name, source, raw)
     return found
 
 
@@ -181,7 +181,7 @@ def servers_under(document: dict[str, Any], wrapper: str) -> dict[str, Any]:
     return servers
 
 
-def _convert(raw: object) -> Entry:
+def _convert(raw: object) -> Keys:
     if not isinstance(raw, dict):
         raise BadEntry("the entry is not an object", 'Write it as {"command": ...} or {"url": ...}')
     fields: dict[str, Any] = {}
@@ -197,9 +197,9 @@ def _convert(raw: object) -> Entry:
         if isinstance(fields.get(key), dict):
             fields[key] = {name: _spelt(v) for name, v in fields[key].items() if v is not None}
     try:
-        return msgspec.convert(fields, Entry, strict=False)
+        return msgspec.convert(fields, Keys, strict=False)
     except msgspec.ValidationError as error:
-        raise BadEntry(*explain(error, Entry)) from None
+        raise BadEntry(*explain(error, Keys)) from None
     except UnicodeError:
         raise BadEntry("the entry has half a surrogate pair", r"Correct its \u escape") from None
 
@@ -208,13 +208,13 @@ def _spelt(value: object) -> object:
     return json.dumps(value) if isinstance(value, bool | int | float) else value
 
 
-def _check_transport(entry: Entry) -> None:
-    kind = re.sub("[-_]", "", (entry.type or "").lower())
+def _check_transport(keys: Keys) -> None:
+    kind = re.sub("[-_]", "", (keys.type or "").lower())
     if kind == "sse":
         raise BadEntry("Roost does not speak the deprecated HTTP+SSE transport", SSE_REMEDY)
     if kind and kind not in _STDIO_TYPES + _HTTP_TYPES:
-        raise BadEntry(f'"type" is "{entry.type}"', 'Use "stdio" or "http"')
-    if entry.command and entry.url:
+        raise BadEntry(f'"type" is "{keys.type}"', 'Use "stdio" or "http"')
+    if keys.command and keys.url:
         raise BadEntry('the entry has both "command" and "url"', "Keep one")
-    if not entry.command and not entry.url:
+    if not keys.command and not keys.url:
         raise BadEntry('the entry has neither "command" nor "url"', "Add one")

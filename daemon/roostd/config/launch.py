@@ -8,8 +8,8 @@ import re
 from collections.abc import Hashable
 from urllib.parse import urlsplit
 
-from roostd.config import placeholders
-from roostd.config.entries import Definition
+from roostd import placeholders
+from roostd.config.entries import Entry
 from roostd.config.environment import (
     SHELL_BOOKKEEPING,
     Environment,
@@ -26,12 +26,22 @@ HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 
 
 class Launch:
-    """Raises BadEntry. Sessions whose launches have the same `identity` can share a server."""
+    """An entry expanded for one client: how to start or reach its server, or why that cannot be.
+
+    Launches with the same `identity` are of the same server, and share its catalog. They share a
+    process only if their `conditions` are the same too.
+    """
 
     def __init__(
-        self, definition: Definition, environment: Environment, locations: Locations, files: Files
+        self,
+        entry: Entry,
+        environment: Environment,
+        locations: Locations,
+        files: Files,
+        is_trusted: bool,
     ) -> None:
-        self.definition = definition
+        self.entry = entry
+        self.needs_trust = not is_trusted
         self.baseline = environment.baseline
         self.cache_folder = locations.cache
         self._environment = environment
@@ -43,17 +53,45 @@ class Launch:
         self.env: dict[str, str] = {}
         self.url = ""
         self.headers: dict[str, str] = {}
+        self.identity: Hashable = None
+        self.conditions: Hashable = None
+        self.problem: BadEntry | None = None
+        if self.needs_trust:
+            self.problem = BadEntry(
+                "needs trust: its entry is new or changed",
+                "See it with `roost trust --show`, and allow it with `roost trust`",
+            )
+        elif not entry.disabled:
+            self.problem = entry.problem
+        if self.can_start:
+            try:
+                self._resolve(files)
+            except BadEntry as problem:
+                self.problem = problem
+
+    @property
+    def can_start(self) -> bool:
+        return self.problem is None and not self.entry.disabled
+
+    @property
+    def error(self) -> str | None:
+        if self.problem is None:
+            return None
+        return f"{self.problem.cause}. {self.problem.remedy} (entry in {self.entry.source.path})."
+
+    def _resolve(self, files: Files) -> None:
+        entry, environment = self.entry, self._environment
         try:
-            if definition.entry.url:
-                self._resolve_http(definition.entry.url)
+            if entry.keys.url:
+                self._resolve_http(entry.keys.url)
             else:
-                self._resolve_stdio((definition.entry.command or "").strip(), files)
+                self._resolve_stdio((entry.keys.command or "").strip(), files)
         except placeholders.Unset as unset:
             raise self._explain(unset) from None
-        self.identity: tuple[Hashable, ...] = (
-            definition.name,
-            definition.entry.share,
-            definition.entry.protocol,
+        self.identity = (
+            entry.name,
+            entry.keys.share,
+            entry.keys.protocol,
             self.argv and (environment.resolve(self.argv[0]), *self.argv[1:]),
             self.cwd,
             self.url,
@@ -64,7 +102,7 @@ class Launch:
     @functools.cached_property
     def secrets(self) -> Secrets:
         secrets = Secrets(readable=self.baseline.values())
-        self.definition.mask(secrets)
+        self.entry.mask(secrets)
         secrets.add_arguments((*self.argv[1:], self.url))
         own_values = (value for name, value in self.env.items() if not is_baseline(name))
         for value in (*own_values, *self.headers.values(), *self._secret_values):
@@ -72,18 +110,18 @@ class Launch:
         return secrets
 
     def _resolve_stdio(self, command: str, files: Files) -> None:
-        entry = self.definition.entry
-        base = self._locations.home if entry.share == "global" else self._locations.project
-        self.cwd = os.path.normpath(os.path.join(base, self._expand_path(entry.cwd or ".")))
+        keys = self.entry.keys
+        base = self._locations.home if keys.share == "global" else self._locations.project
+        self.cwd = os.path.normpath(os.path.join(base, self._expand_path(keys.cwd or ".")))
         self.env = self._inherited() | self._from_env_file(base, files)
-        self.env |= {name: self._expand_path(value) for name, value in entry.env.items()}
-        command, *arguments = map(self._expand_path, (command, *entry.args))
+        self.env |= {name: self._expand_path(value) for name, value in keys.env.items()}
+        command, *arguments = map(self._expand_path, (command, *keys.args))
         if "\0" in "".join((self.cwd, command, *arguments, *self.env, *self.env.values())):
             raise BadEntry("the entry contains a NUL character", "Remove it")
         if any(not name or "=" in name for name in self.env):
             raise BadEntry('a name in "env" is empty or contains =', 'Write "NAME": "value"')
         if not os.path.isdir(self.cwd):
-            raise BadEntry(f'its folder "{entry.cwd or base}" does not exist', 'Correct "cwd"')
+            raise BadEntry(f'its folder "{keys.cwd or base}" does not exist', 'Correct "cwd"')
         self.argv = (self._find(command), *arguments)
 
     def _find(self, command: str) -> str:
@@ -97,7 +135,7 @@ class Launch:
         elif is_executable(path):
             return path
 
-        shown = self.definition.shown.command
+        shown = self.entry.shown.command
         if "/" in command and os.path.exists(path):
             raise BadEntry(f'command "{shown}" is not an executable file', "Run `chmod +x` on it")
         starts_with_program = is_executable(os.path.join(self.cwd, command.partition(" ")[0]))
@@ -108,13 +146,13 @@ class Launch:
             )
         place = f"on PATH ({search_path})"
         if "/" in command:  # The folder as written: a variable in it may be a secret.
-            place = f"from {self.definition.entry.cwd or self.cwd}"
+            place = f"from {self.entry.keys.cwd or self.cwd}"
         raise BadEntry(
             f'command "{shown}" was not found {place}', "Install it, or give its full path"
         )
 
     def _inherited(self) -> dict[str, str]:
-        wanted = self.definition.entry.inherit_env
+        wanted = self.entry.keys.inherit_env
         if not wanted:
             return {}
         variables = self._environment.variables
@@ -125,7 +163,7 @@ class Launch:
         }
 
     def _from_env_file(self, base: str, files: Files) -> dict[str, str]:
-        written = self.definition.entry.env_file
+        written = self.entry.keys.env_file
         if not written:
             return {}
         path = os.path.join(base, self._expand_path(written))
@@ -139,7 +177,7 @@ class Launch:
 
     def _resolve_http(self, url: str) -> None:
         self.url = self._expand(url).strip()
-        shown = self.definition.shown.url
+        shown = self.entry.shown.url
         try:
             parts = urlsplit(self.url)
             is_valid = bool(parts.hostname) and parts.port != 0
@@ -153,7 +191,7 @@ class Launch:
                 f"{shown} is plain http to another machine, which would expose its traffic",
                 "Use https (http is allowed for localhost)",
             )
-        for name, written in self.definition.entry.all_headers.items():
+        for name, written in self.entry.keys.all_headers.items():
             value = self.headers[name] = self._expand(written).strip()
             if not HEADER_NAME.fullmatch(name):
                 raise BadEntry("a header's name is not valid in HTTP", 'Write "Name": "value"')
@@ -175,10 +213,10 @@ class Launch:
                 f"Roost cannot prompt for ${{input:{unset.name}}}",
                 f"Use ${{VAR}} instead, and export VAR or set it in {env_file}",
             )
-        entry = self.definition.entry
-        texts = [entry.command, *entry.args, entry.cwd, entry.env_file, *entry.env.values()]
-        if entry.url:
-            texts = [entry.url, *entry.all_headers.values()]
+        keys = self.entry.keys
+        texts = [keys.command, *keys.args, keys.cwd, keys.env_file, *keys.env.values()]
+        if keys.url:
+            texts = [keys.url, *keys.all_headers.values()]
         names = placeholders.unset_variables(filter(None, texts), self._lookup)
         if len(names) > 1:
             cause = f"variables {', '.join(names)} are not set"

@@ -4,16 +4,15 @@ import functools
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from roost_protocol.errors import Code, RoostError
 from roostd.config import trust
-from roostd.config.entries import Definition, launches_gateway, parse_definitions
+from roostd.config.entries import Entry, launches_gateway, parse_entries
 from roostd.config.environment import Environment, parse_dotenv
 from roostd.config.files import Files, file_error
 from roostd.config.launch import Launch
 from roostd.config.locations import Locations, Source, explicit_source
-from roostd.config.problems import BadEntry, Malformed, Problem
+from roostd.config.problems import Malformed, Problem
 from roostd.config.settings import (
     Settings,
     SharedSettings,
@@ -28,25 +27,8 @@ NOT_TRUSTED = (
 )
 
 
-class Configured(NamedTuple):
-    """An entry in force. It has a launch, or a problem, or is disabled."""
-
-    definition: Definition
-    launch: Launch | None = None
-    problem: BadEntry | None = None
-    needs_trust: bool = False
-
-    @property
-    def error(self) -> str | None:
-        if self.problem is None:
-            return None
-        return (
-            f"{self.problem.cause}. {self.problem.remedy} (entry in {self.definition.source.path})."
-        )
-
-
 class Config:
-    """Reading never fails: `files.broken` lists what could not be read."""
+    """One client's servers, rules and settings. `files.broken` lists what could not be read."""
 
     def __init__(self, cwd: str, env: Mapping[str, str], explicit: str | None, files: Files):
         if not os.path.isabs(cwd) or "\0" in cwd + (explicit or ""):
@@ -58,9 +40,9 @@ class Config:
         self.locations = locations = Locations(cwd, env)
         self.explicit = explicit_source(os.path.join(cwd, explicit)) if explicit else None
         self.remarks: list[Problem] = []
-        self.servers: dict[str, Configured] = {}
-        self.overridden: list[Definition] = []
-        self.gateways: list[Definition] = []
+        self.servers: dict[str, Launch] = {}
+        self.overridden: list[Entry] = []
+        self.gateways: list[Entry] = []
         self.untrusted_files: list[str] = []
         self.untrusted_servers: list[str] = []
 
@@ -112,37 +94,36 @@ class Config:
         return self._request[1]
 
     def _read_servers(self) -> None:
-        found: list[tuple[Definition, bool]] = []
+        found: list[tuple[Entry, bool]] = []
         for source in [self.explicit] if self.explicit else self.locations.user_sources:
-            found += ((definition, True) for definition in self._definitions(source))
+            found += ((entry, True) for entry in self._entries(source))
         if not self.explicit:
-            found += self._project_definitions()
+            found += self._project_entries()
         elif not found and self.explicit.path not in self.files.broken:
             cause = f"{self.explicit.path} has no servers"
             self.remarks.append(Problem(cause, 'They belong under "mcpServers"'))
 
-        in_force: dict[str, tuple[Definition, bool]] = {}
-        for definition, is_trusted in found:
-            if definition.is_gateway:
-                self.gateways.append(definition)
+        in_force: dict[str, tuple[Entry, bool]] = {}
+        for entry, is_trusted in found:
+            if entry.is_gateway:
+                self.gateways.append(entry)
                 continue
-            if definition.name in in_force:
-                self.overridden.append(in_force[definition.name][0])
-            in_force[definition.name] = (definition, is_trusted)
-        for name, each in in_force.items():
-            configured = self._configure(*each)
-            argv = configured.launch.argv if configured.launch else ()
-            if argv and launches_gateway(argv):  # A placeholder hid it until now.
-                self.gateways.append(configured.definition)
+            if entry.name in in_force:
+                self.overridden.append(in_force[entry.name][0])
+            in_force[entry.name] = (entry, is_trusted)
+        for name, (entry, is_trusted) in in_force.items():
+            launch = Launch(entry, self._environment, self.locations, self.files, is_trusted)
+            if launch.argv and launches_gateway(launch.argv):  # A placeholder hid it until now.
+                self.gateways.append(entry)
             else:
-                self.servers[name] = configured
+                self.servers[name] = launch
 
-    def _definitions(self, source: Source) -> list[Definition]:
-        parse = functools.partial(parse_definitions, source)
+    def _entries(self, source: Source) -> list[Entry]:
+        parse = functools.partial(parse_entries, source)
         found = self.files.load(source.path, parse, required=source is self.explicit)
         return list((found or {}).values())
 
-    def _project_definitions(self) -> list[tuple[Definition, bool]]:
+    def _project_entries(self) -> list[tuple[Entry, bool]]:
         try:
             records = self.files.peek(self.locations.trust, trust.parse_records)
         except Malformed as error:
@@ -151,8 +132,8 @@ class Config:
         sources = self.locations.project_sources
         if records and (record := records.projects.get(self.locations.project)):
             trusted = set(record.entries)
-            found = (definition for source in sources for definition in self._definitions(source))
-            return [(definition, definition.digest in trusted) for definition in found]
+            found = (entry for source in sources for entry in self._entries(source))
+            return [(entry, entry.digest in trusted) for entry in found]
 
         for source in sources:
             self._skip_untrusted(source)
@@ -160,30 +141,13 @@ class Config:
 
     def _skip_untrusted(self, source: Source) -> None:
         try:
-            found = self.files.peek(source.path, functools.partial(parse_definitions, source))
+            found = self.files.peek(source.path, functools.partial(parse_entries, source))
         except Malformed:
             self.untrusted_files.append(source.path)
             return
         if names := [name for name, entry in (found or {}).items() if not entry.is_gateway]:
             self.untrusted_files.append(source.path)
             self.untrusted_servers += names
-
-    def _configure(self, definition: Definition, is_trusted: bool) -> Configured:
-        if not is_trusted:
-            problem = BadEntry(
-                "needs trust: its entry is new or changed",
-                "See it with `roost trust --show`, and allow it with `roost trust`",
-            )
-            return Configured(definition, problem=problem, needs_trust=True)
-        if definition.disabled:
-            return Configured(definition)
-        if definition.problem:
-            return Configured(definition, problem=definition.problem)
-        try:
-            launch = Launch(definition, self._environment, self.locations, self.files)
-        except BadEntry as error:
-            return Configured(definition, problem=error)
-        return Configured(definition, launch)
 
 
 def _whole_seconds(text: str) -> int:

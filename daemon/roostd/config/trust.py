@@ -1,6 +1,6 @@
 """Which entries of which projects the user has agreed to run.
 
-The record is {"version": 1, "projects": {folder: {"entries": [Definition.digest, ...]}}}.
+The record is {"version": 1, "projects": {folder: {"entries": [Entry.digest, ...]}}}.
 """
 
 import functools
@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from roost_protocol.errors import Code, RoostError
-from roost_protocol.methods import ProjectTrust
-from roostd.config.entries import Definition, parse_definitions
+from roost_protocol.methods.config import ProjectTrust
+from roostd.config.entries import Entry, parse_entries
 from roostd.config.files import Files, file_error, read_file, unwatched, writing
 from roostd.config.locations import Locations
 from roostd.config.problems import Malformed
@@ -45,19 +45,19 @@ def parse_records(data: bytes) -> Records:
 
 
 def show(locations: Locations) -> ProjectTrust:
-    return _describe(locations, project_definitions(locations))
+    return _describe(locations, project_entries(locations))
 
 
 def grant(locations: Locations, digest: str) -> ProjectTrust:
-    definitions = project_definitions(locations)
-    if digest != _digest_of(definitions):
+    entries = project_entries(locations)
+    if digest != _digest_of(entries):
         raise RoostError(
             Code.CONFIG,
             f"The servers of {locations.project} have changed since they were shown. "
             "Run `roost trust` again.",
         )
-    store(locations, {definition.digest for definition in definitions})
-    return _describe(locations, definitions)
+    store(locations, {entry.digest for entry in entries})
+    return _describe(locations, entries)
 
 
 def revoke(locations: Locations) -> bool:
@@ -83,15 +83,15 @@ def store(locations: Locations, digests: Iterable[str] | None) -> None:
         write_atomically(locations.trust, data + b"\n")
 
 
-def project_definitions(locations: Locations) -> list[Definition]:
+def project_entries(locations: Locations) -> list[Entry]:
     files = Files(unwatched)
-    found: list[Definition] = []
+    found: list[Entry] = []
     for source in locations.project_sources:
         try:
-            in_file = files.peek(source.path, functools.partial(parse_definitions, source)) or {}
+            in_file = files.peek(source.path, functools.partial(parse_entries, source)) or {}
         except Malformed as error:
             raise file_error(source.path, error) from None
-        found += (definition for definition in in_file.values() if not definition.is_gateway)
+        found += (entry for entry in in_file.values() if not entry.is_gateway)
     return found
 
 
@@ -103,17 +103,17 @@ def _read(locations: Locations) -> dict[str, ProjectRecord]:
         raise file_error(locations.trust, error) from None
 
 
-def _describe(locations: Locations, definitions: list[Definition]) -> ProjectTrust:
+def _describe(locations: Locations, entries: list[Entry]) -> ProjectTrust:
     trusted = trusted_digests(locations)
-    changed = [] if trusted is None else [d.name for d in definitions if d.digest not in trusted]
+    changed = [] if trusted is None else [d.name for d in entries if d.digest not in trusted]
     return ProjectTrust(
         project=locations.project,
-        digest=_digest_of(definitions),
+        digest=_digest_of(entries),
         trusted=trusted is not None and not changed,
-        servers=[definition.shown for definition in definitions],
+        servers=[entry.shown for entry in entries],
         changed=changed,
     )
 
 
-def _digest_of(definitions: list[Definition]) -> str:
-    return hashlib.sha256("".join(each.digest for each in definitions).encode()).hexdigest()
+def _digest_of(entries: list[Entry]) -> str:
+    return hashlib.sha256("".join(each.digest for each in entries).encode()).hexdigest()

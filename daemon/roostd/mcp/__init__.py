@@ -1,1 +1,1 @@
-"""An MCP client for both eras, over stdio and Streamable HTTP."""
+"""MCP as data: its kinds, eras, catalogs and calls. No I/O."""

@@ -8,7 +8,7 @@ from roost_protocol import limits
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code
 from roostd.mcp import wire
-from roostd.mcp.transport import TransportError
+from roostd.servers.channels.transport import TransportError
 
 MOST_PAGES = 2000
 

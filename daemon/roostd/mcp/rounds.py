@@ -5,7 +5,7 @@ from typing import Any
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code
 from roostd.mcp import wire
-from roostd.mcp.transport import TransportError
+from roostd.servers.channels.transport import TransportError
 
 MOST_ROUNDS = 10
 

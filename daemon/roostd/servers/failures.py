@@ -5,7 +5,7 @@ import shlex
 
 from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
-from roostd.mcp.transport import Refused, TransportError
+from roostd.servers.channels.transport import Refused, TransportError
 
 _LONGEST_REASON = 4000
 
@@ -30,7 +30,7 @@ def unavailable(name: str, error: str, backoff_seconds: int = 0) -> RoostError:
 
 
 def call_error(launch: Launch, error: Refused | TransportError) -> RoostError:
-    name = launch.definition.name
+    name = launch.entry.name
     reason = sentence(launch, str(error))
     if isinstance(error, Refused):
         data = {"code": error.body.code, "data": _scrubbed(launch, error.body.data)}

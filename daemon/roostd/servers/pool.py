@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 from roostd.config.launch import Launch
 from roostd.config.loader import Config
-from roostd.processes.spawner import Spawner
+from roostd.host.spawner import Spawner
 from roostd.servers import cache
 from roostd.servers.server import Server
 
@@ -34,7 +34,7 @@ class Lease:
         """Sets about getting the server's tools: from the cache if it is lazy, else from it."""
         self.use()
         server = self.server
-        if self.launch.definition.entry.lifecycle == "lazy":
+        if self.launch.entry.keys.lifecycle == "lazy":
             if server.catalog is None and not server.is_running:
                 server.catalog = cache.load(self.launch)
                 self.slot.announce()
@@ -100,8 +100,8 @@ class Slot:
         self._clear_plans()
         if server.is_retired:
             return
-        entry = server.launch.definition.entry
-        linger = entry.linger_seconds
+        keys = server.launch.entry.keys
+        linger = keys.linger_seconds
         if linger is None:
             linger = self.config.settings.linger_seconds
 
@@ -115,9 +115,9 @@ class Slot:
             self._timer = self._pool.loop.call_later(
                 server.backoff.seconds_to_retry(), server.start
             )
-        elif entry.lifecycle == "lazy" and server.state == "connected":
+        elif keys.lifecycle == "lazy" and server.state == "connected":
             self._stop_at(server.last_call + max(linger, 0.1))
-        elif not self.users and (entry.lifecycle != "keep-alive" or not server.is_running):
+        elif not self.users and (keys.lifecycle != "keep-alive" or not server.is_running):
             self._stop_at(self._unused_since + linger)
 
     def _clear_plans(self) -> None:
@@ -145,7 +145,7 @@ class Pool:
         self, launch: Launch, config: Config, session_id: str | None, on_change: Callable[[], None]
     ) -> Lease:
         """A `session_id` of None stands for all of the project's one-shot sessions."""
-        share = launch.definition.entry.share
+        share = launch.entry.keys.share
         project = None if share == "global" else config.locations.project
         owner = session_id if share == "session" else None
         key = (launch.identity, project, owner)
@@ -175,7 +175,7 @@ class Pool:
                 current[old] = old.read_again() if old.files.have_changed() else old
             slot.config = current[old]
             configured = slot.config.servers.get(slot.server.name)
-            launch = configured.launch if configured else None
+            launch = configured
             if launch and launch.identity == slot.server.launch.identity:
                 slot.server.launch = launch
                 slot.review()

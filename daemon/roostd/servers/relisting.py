@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from roostd.mcp.catalog import Catalog
-from roostd.mcp.client import McpClient
-from roostd.mcp.transport import Refused, TransportError
+from roostd.servers.channels.transport import Refused, TransportError
+from roostd.servers.client import McpClient
 
 # The pause folds a burst of `list_changed` into one list. It grows while lists bring no news,
 # for the server that announces a change whenever it is asked.

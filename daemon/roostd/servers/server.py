@@ -18,16 +18,16 @@ from msgspec import Raw
 from roost_protocol.codec import Members
 from roost_protocol.errors import RoostError
 from roost_protocol.records import ServerState
-from roostd import memory
 from roostd.config.launch import Launch
+from roostd.host import memory
+from roostd.host.spawner import Child, Spawner
 from roostd.mcp.catalog import Catalog, Tool
-from roostd.mcp.client import McpClient
-from roostd.mcp.output import Output
-from roostd.mcp.stdio import StdioTransport
-from roostd.mcp.transport import OnProgress, Refused, Transport, TransportError
-from roostd.processes.spawner import Child, Spawner
 from roostd.servers import cache, failures
 from roostd.servers.backoff import Backoff
+from roostd.servers.channels.stdio import StdioTransport
+from roostd.servers.channels.transport import OnProgress, Refused, Transport, TransportError
+from roostd.servers.client import McpClient
+from roostd.servers.output import Output
 from roostd.servers.relisting import Relister
 
 log = structlog.get_logger()
@@ -41,7 +41,7 @@ _LONGEST_BACKOFF_WAIT = 2  # A caller is told of a longer one, and not kept wait
 
 class Server:
     def __init__(self, launch: Launch, spawner: Spawner, on_change: Callable[[], None]) -> None:
-        self.name = launch.definition.name
+        self.name = launch.entry.name
         self.launch = launch
         self.state: ServerState = "idle"
         self.error: str | None = None
@@ -178,14 +178,14 @@ class Server:
         if not self.launch.url:
             return StdioTransport(self.launch, self.output, self._spawner)
         # aiohttp takes 100 ms to import, which other clients should not have to sit through.
-        await asyncio.to_thread(importlib.import_module, "roostd.mcp.http")
-        from roostd.mcp.http import HttpTransport
+        await asyncio.to_thread(importlib.import_module, "roostd.servers.channels.http")
+        from roostd.servers.channels.http import HttpTransport
 
         return HttpTransport(self.launch, self.output)
 
     @property
     def _startup_seconds(self) -> float:
-        return self.launch.definition.entry.startup_timeout_seconds or STARTUP_SECONDS
+        return self.launch.entry.keys.startup_timeout_seconds or STARTUP_SECONDS
 
     async def _step(self, client: McpClient, work: Awaitable[T], what: str) -> T:
         """Past its deadline the server is reported as failed, but may still join for a while."""
@@ -227,7 +227,7 @@ class Server:
     def _set_catalog(self, catalog: Catalog) -> None:
         if catalog is not self.catalog:
             self.catalog = catalog
-            if self.launch.definition.entry.lifecycle == "lazy":
+            if self.launch.entry.keys.lifecycle == "lazy":
                 cache.store(self.launch, catalog)
             self._on_change()
 

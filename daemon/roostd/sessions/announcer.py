@@ -110,13 +110,13 @@ class Announcer:
 
     def _signature(self) -> object:
         members = self._session.members.values()
-        return [(member.definition.shown, member.state, member.view) for member in members]
+        return [(member.entry.shown, member.state, member.view) for member in members]
 
     def _refresh(self) -> None:
         servers = []
         size = 0
         for member in self._session.members.values():
-            shown = member.definition.shown
+            shown = member.entry.shown
             tools: Any = view.summaries if (view := member.view) else _NO_TOOLS
             size += len(tools) + 200
             servers.append(

@@ -10,7 +10,7 @@ from roost_protocol.codec import RequestId
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import ApprovalRequested, BaseEvent
 from roost_protocol.records import Decision
-from roostd.config.entries import Definition
+from roostd.config.entries import Entry
 from roostd.sessions.policy import Verdict
 from roostd.sessions.views import Route
 
@@ -27,13 +27,13 @@ class Approvals:
 
     async def obtain(
         self,
-        definition: Definition,
+        entry: Entry,
         route: Route,
         verdict: Verdict,
         arguments: Raw,
         request_id: RequestId | None,
     ) -> None:
-        tool = (definition.digest, route.tool.name)  # A grant does not pass to a changed entry.
+        tool = (entry.digest, route.tool.name)  # A grant does not pass to a changed entry.
         if tool in self._granted:
             return
         if not self._can_ask:

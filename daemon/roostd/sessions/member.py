@@ -2,7 +2,7 @@
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.records import ServerState
-from roostd.config.loader import Configured
+from roostd.config.launch import Launch
 from roostd.mcp.catalog import Catalog
 from roostd.servers import failures
 from roostd.servers.pool import Lease
@@ -16,15 +16,15 @@ class Member:
 
     def __init__(
         self,
-        configured: Configured,
+        configured: Launch,
         lease: Lease | None,
         all_servers: tuple[str, ...],
         style: Style,
         policy: Policy,
     ) -> None:
         self.configured = configured
-        self.definition = configured.definition
-        self.name = self.definition.name
+        self.entry = configured.entry
+        self.name = self.entry.name
         self.lease = lease
         self._settings = (all_servers, style, policy)
         self._catalog: Catalog | None = None
@@ -42,7 +42,7 @@ class Member:
 
     @property
     def policy(self) -> Policy:
-        return self._settings[2].for_entry(self.definition.entry)
+        return self._settings[2].for_entry(self.entry.keys)
 
     @property
     def view(self) -> View | None:
@@ -62,5 +62,5 @@ class Member:
             raise failures.unavailable(self.name, self.configured.error)
         raise RoostError(
             Code.SERVER_UNAVAILABLE,
-            f"Server '{self.name}' is disabled. Enable it in {self.definition.source.path}.",
+            f"Server '{self.name}' is disabled. Enable it in {self.entry.source.path}.",
         )

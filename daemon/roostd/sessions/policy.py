@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from roostd.config.entries import Entry
+from roostd.config.entries import Keys
 from roostd.sessions import naming
 
 Globs = tuple[str, ...]
@@ -69,10 +69,10 @@ class Policy(NamedTuple):
     deny: Globs = ()
     ask: Globs = ()
 
-    def for_entry(self, entry: Entry) -> "Policy":
+    def for_entry(self, keys: Keys) -> "Policy":
         return self._replace(
-            enabled_tools=tuple(filter(None, (entry.enabled_tools, entry.include_tools))),
-            disabled_tools=tuple(map(str.strip, entry.disabled_tools + entry.exclude_tools)),
+            enabled_tools=tuple(filter(None, (keys.enabled_tools, keys.include_tools))),
+            disabled_tools=tuple(map(str.strip, keys.disabled_tools + keys.exclude_tools)),
         )
 
     def judge(self, server: str, tool: str, name: str) -> Verdict | None:

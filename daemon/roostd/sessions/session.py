@@ -17,7 +17,7 @@ from roost_protocol.events import (
     TurnEnd,
     TurnStart,
 )
-from roost_protocol.methods import StartSession
+from roost_protocol.methods.sessions import StartSession
 from roost_protocol.text import did_you_mean
 from roostd.config.loader import NOT_TRUSTED, Config
 from roostd.events import EventBus, Listener, kinds_named
@@ -177,7 +177,7 @@ class Session:
         self.config, self.members, self._tools = config, {}, None
         for name, configured in config.servers.items():
             on_change = functools.partial(self._server_changed, name)
-            launch = configured.launch
+            launch = configured if configured.can_start else None
             lease = self._pool.lease(launch, config, holder, on_change) if launch else None
             self.members[name] = Member(configured, lease, all_servers, self.style, policy)
 

@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from roost_protocol.records import ServerStatus
-from roostd.processes import trees
+from roostd.host import trees
 from roostd.sessions.member import Member
 
 
@@ -18,7 +18,7 @@ async def describe(members: list[Member], tags: range) -> list[ServerStatus]:
 
 def _describe(member: Member, memory: dict[int, int]) -> ServerStatus:
     status = ServerStatus(
-        **msgspec.structs.asdict(member.definition.shown),
+        **msgspec.structs.asdict(member.entry.shown),
         state=member.state,
         error=member.error,
         needs_trust=member.configured.needs_trust,

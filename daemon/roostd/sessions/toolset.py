@@ -14,7 +14,7 @@ from roostd.sessions.views import Route, join_items
 class Toolset:
     def __init__(self, members: Collection[Member]) -> None:
         self.views = tuple(filter(None, (member.view for member in members)))
-        self.sources = {member.name: member.definition.source for member in members}
+        self.sources = {member.name: member.entry.source for member in members}
         self.count = sum(len(view.listed) for view in self.views)
 
     @functools.cached_property

@@ -3,7 +3,7 @@
 import re
 
 from roostd.config import doctor, environment, trust
-from roostd.config.entries import KNOWN_KEYS, Definition
+from roostd.config.entries import KNOWN_KEYS, Entry
 from roostd.config.settings import Settings
 from roostd.sessions import naming
 from tests.harness import ROOT
@@ -30,7 +30,7 @@ def test_the_examples_are_sound_config(world, load):
     assert {finding.level for finding in doctor.examine(config, lambda _: None)} == {"ok"}
     assert list(config.servers) == ["files", "github"] and config.deny and config.ask
     (record,) = trust.parse_records(examples[-1][1].encode()).projects.values()
-    entry = Definition("db", config.locations.user_file, {"command": "./db-server"})
+    entry = Entry("db", config.locations.user_file, {"command": "./db-server"})
     assert record.entries == [entry.digest]
 
 

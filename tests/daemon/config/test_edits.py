@@ -33,7 +33,7 @@ def add(load, name="new", entry=SH, to_project=False):
 
 def remove(load, name):
     config = load()
-    return edits.remove(config, config.servers[name].definition)
+    return edits.remove(config, config.servers[name].entry)
 
 
 @pytest.mark.parametrize(("mark", "newline"), [(b"", "\n"), (codecs.BOM_UTF8, "\r\n")])
@@ -131,7 +131,7 @@ def test_a_write_that_fails_halfway_leaves_the_file_whole(world, load, monkeypat
 
 def test_adding_to_a_project_trusts_that_entry_and_no_other(world, load):
     add(load, "first", to_project=True)
-    assert load().servers["first"].launch
+    assert load().servers["first"].can_start
     world.write("project/mcp.json", {"pulled": SH})
     add(load, "second", to_project=True)
     needs_trust = {name: each.needs_trust for name, each in load().servers.items()}

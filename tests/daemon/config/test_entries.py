@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roostd.config.entries import KNOWN_KEYS, Definition
+from roostd.config.entries import KNOWN_KEYS, Entry
 from roostd.config.locations import Source
-from roostd.config.placeholders import Unset, expand
+from roostd.placeholders import Unset, expand
 from tests.harness import fake, json_of
 
 URL = "https://mcp.example/mcp"
@@ -15,19 +15,19 @@ URL = "https://mcp.example/mcp"
 def test_the_spellings_of_a_transport(configured):
     for kind in (None, "http", "streamable-http", "streamableHttp", "url"):
         for key in ("url", "serverUrl", "httpUrl"):
-            assert configured({"type": kind, key: URL}).launch.url == URL
-    assert configured({"type": "stdio", "command": "sh "}).launch.argv[0].endswith("/sh")
+            assert configured({"type": kind, key: URL}).url == URL
+    assert configured({"type": "stdio", "command": "sh "}).argv[0].endswith("/sh")
     for host in ("localhost", "127.0.0.2", "[::1]"):
-        assert configured({"url": f"http://{host}:1/"}).launch
+        assert configured({"url": f"http://{host}:1/"}).can_start
 
 
 def test_numbers_and_booleans_keep_their_json_spelling(world, load):
     entry = '{"command": "sh", "args": [80, 3.10, 1e3, -0.0, true], "env": {"A": false, "B": 1.0}'
     world.write(world.user_file, f'{{"s": {entry}, "timeout_seconds": 2.5}}}}')
     server = load().servers["s"]
-    assert server.launch.argv[1:] == ("80", "3.10", "1e3", "-0.0", "true")
-    assert server.launch.env == {"A": "false", "B": "1.0"}
-    assert server.definition.entry.timeout_seconds == 2.5
+    assert server.argv[1:] == ("80", "3.10", "1e3", "-0.0", "true")
+    assert server.env == {"A": "false", "B": "1.0"}
+    assert server.entry.keys.timeout_seconds == 2.5
 
 
 def test_placeholders_expand_in_every_field(world, configured):
@@ -43,10 +43,10 @@ def test_placeholders_expand_in_every_field(world, configured):
         "a~ $A $(id) `id` ${A%.*}": "a~ $A $(id) `id` ${A%.*}",
     }
     entry = {"command": "${SH}", "args": list(expected), "env": {"K": "${A}"}, "cwd": "~"}
-    launch = configured(entry, A="client", EMPTY="", SH="/bin/sh").launch
+    launch = configured(entry, A="client", EMPTY="", SH="/bin/sh")
     assert launch.argv == ("/bin/sh", *expected.values())
     assert (launch.env, launch.cwd) == ({"K": "client"}, home)
-    launch = configured({"url": URL + "/${A}", "headers": {"K": "{env:A}"}}).launch
+    launch = configured({"url": URL + "/${A}", "headers": {"K": "{env:A}"}})
     assert (launch.url, launch.headers) == (f"{URL}/file", {"K": "file"})
 
 
@@ -103,7 +103,7 @@ def test_an_unset_variable_never_expands_to_nothing(form, name, before):
 def test_a_bad_entry_fails_alone_with_cause_and_remedy(world, load, entry, cause, remedy):
     world.configure(bad=entry, good={"command": "sh"})
     bad, good = load().servers.values()
-    assert good.launch and not bad.launch
+    assert good.can_start and not bad.can_start
     assert cause in bad.problem.cause and remedy in bad.problem.remedy
     assert str(world.user_file) in bad.error
 
@@ -117,35 +117,33 @@ JSON = st.recursive(
 
 @given(st.dictionaries(st.sampled_from(KNOWN_KEYS), JSON, max_size=3))
 def test_no_entry_crashes_the_reader(raw):
-    definition = Definition("s", Source("/mcp.json"), raw)
-    assert definition.problem or definition.shown.command or definition.shown.url
+    entry = Entry("s", Source("/mcp.json"), raw)
+    assert entry.problem or entry.shown.command or entry.shown.url
 
 
 def test_a_command_is_found_on_the_clients_path_or_used_as_the_path_it_is(world, configured):
     program = world.write("my tools/run server", "#!/bin/sh\n")
     program.chmod(0o755)
-    assert configured({"command": str(program)}).launch.argv == (str(program),)
+    assert configured({"command": str(program)}).argv == (str(program),)
     found = configured({"command": "run server"}, PATH=str(program.parent))
-    assert found.launch.argv == (str(program),)
+    assert found.argv == (str(program),)
 
 
 def test_a_disabled_entry_is_listed_and_not_expanded(configured):
     for switch in ({"disabled": True}, {"enabled": False}):
         for entry in ({"command": "${UNSET}"}, {"type": "sse", "url": URL}):
             server = configured(entry | switch)
-            assert server.definition.disabled and not server.launch and not server.error
+            assert server.entry.disabled and not server.can_start and not server.error
 
 
 def test_env_files_and_bearer_tokens(world, configured):
     world.write("project/.env", "A=1\nB=2\n")
     entry = {"command": "sh", "envFile": "${workspaceFolder}/.env", "env": {"B": "own"}}
-    assert configured(entry).launch.env == {"A": "1", "B": "own"}
+    assert configured(entry).env == {"A": "1", "B": "own"}
     world.write("project/.env", "A='1")
     assert "line 1" in configured(entry).error
     for key in ({"bearerToken": "t"}, {"bearerToken": "${T}"}, {"bearerTokenEnv": "T"}):
-        assert configured({"url": URL, **key}, T="t").launch.headers == {
-            "Authorization": "Bearer t"
-        }
+        assert configured({"url": URL, **key}, T="t").headers == {"Authorization": "Bearer t"}
 
 
 def test_an_entry_for_roosts_own_gateway_is_skipped(world, load):
@@ -160,7 +158,7 @@ def test_an_entry_without_a_command_counts_in_a_file_without_a_wrapper_too(world
     world.configure(db={"command": "sh"})
     world.write(".agents/mcp.json", {"db": {"disabled": True}, "typo": {"comand": "", "args": []}})
     servers = load().servers
-    assert servers["db"].launch is None and "neither" in servers["typo"].error
+    assert servers["db"].can_start is False and "neither" in servers["typo"].error
 
 
 def test_a_server_gets_the_baseline_and_its_own_variables_and_none_of_the_daemons(world):

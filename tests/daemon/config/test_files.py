@@ -20,7 +20,7 @@ def sh(*args, **more):
 
 
 def arguments(config):
-    return {name: list(each.launch.argv[1:]) for name, each in config.servers.items()}
+    return {name: list(each.argv[1:]) for name, each in config.servers.items()}
 
 
 def refusal(load, *args):
@@ -40,8 +40,8 @@ def test_each_of_the_six_files_replaces_the_whole_entry_of_those_before(world, l
         trust.grant(locations, trust.show(locations).digest)
 
         servers = load().servers
-        assert servers["s"].launch.argv[1:] == (path,)
-        assert servers["s"].launch.env == {f"V{number}": "1"}
+        assert servers["s"].argv[1:] == (path,)
+        assert servers["s"].env == {f"V{number}": "1"}
         assert len(servers) == number + 2
 
 

@@ -46,7 +46,7 @@ def test_ordinary_arguments_and_placeholders_are_shown_as_written():
 def test_a_mask_does_not_hide_what_would_run(configured):
     script = "KEY=$(curl -s x) node s.js"
     env = {"NODE_OPTIONS": "--require ./setup.js", "PIP_INDEX_URL": f"https://me:{SECRET}@h/"}
-    shown = configured({"command": "sh", "args": ["-lc", script], "env": env}).definition.shown
+    shown = configured({"command": "sh", "args": ["-lc", script], "env": env}).entry.shown
     assert shown.args[1] == script
     assert shown.env == env | {"PIP_INDEX_URL": "https://***@h/"}
 
@@ -54,7 +54,7 @@ def test_a_mask_does_not_hide_what_would_run(configured):
 def test_scrubbing_knows_other_spellings_and_leaves_short_and_baseline_values(world, configured):
     env = {"A": "${ODD}", "LEVEL": "debug", "DIR": str(world.home), "PEM": "line-one\nline-two"}
     odd = 'ab"${x}/cd'
-    scrub = configured({"command": "sh", "env": env}, ODD=odd).launch.secrets.scrub
+    scrub = configured({"command": "sh", "env": env}, ODD=odd).secrets.scrub
     for echoed in (odd, json.dumps(odd)[1:-1], "ab%22%24%7Bx%7D%2Fcd", "line-two"):
         assert scrub(f"got {echoed}.") == "got ***."
     assert scrub(f"debug {world.home}") == f"debug {world.home}"

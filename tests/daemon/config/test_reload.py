@@ -6,7 +6,7 @@ import json
 import pytest
 
 from roost import Code, RoostError
-from roostd.config import watcher
+from roostd.host import watcher
 from tests.harness import fake, is_alive, json_of, text_of, wait_until
 
 

@@ -115,7 +115,7 @@ def test_trust_covers_only_what_was_shown_and_only_that_project(world, load):
     assert shown.servers[0].grants == {"inherit_env": "true"}
     trust.grant(locations, shown.digest)
     world.write("project/.mcp.json", '// tidied\n{"s": {"inherit_env": true, "command": "sh",}}')
-    assert load().servers["s"].launch
+    assert load().servers["s"].can_start
     nested = world.write("project/vendored/.mcp.json", (world.project / ".mcp.json").read_text())
     assert load(cwd=nested.parent).servers == {}
 
@@ -132,7 +132,7 @@ def test_a_version_1_record_is_read_and_written(world, load):
     world.write("project/.mcp.json", VERSION_1_ENTRY)
     stored = VERSION_1.replace("PROJECT", str(world.project))
     path = world.write(TRUST_FILE, stored)
-    assert load().servers["db"].launch
+    assert load().servers["db"].can_start
 
     locations = load().locations
     assert trust.revoke(locations) and not trust.revoke(locations)

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from roost import RoostError
-from roostd.mcp import network
+from roostd.servers.channels import network
 from tests.daemon.mcp.helpers import ECHO, echo, failure, serve, status, take_down
 from tests.fakes.http_server import as_text
 from tests.harness import text_of

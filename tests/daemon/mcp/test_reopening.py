@@ -1,4 +1,4 @@
-from roostd.mcp.reopening import Reopening
+from roostd.servers.channels.reopening import Reopening
 
 
 async def test_the_pause_doubles_unless_polled_and_is_never_less_than_asked(monkeypatch):

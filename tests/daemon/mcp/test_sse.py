@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roostd.mcp.sse import EventStream, EventTooLarge
+from roostd.servers.channels.sse import EventStream, EventTooLarge
 
 cuts = st.lists(st.integers(0, 200))
 text = st.binary(max_size=12).map(lambda data: data.translate(None, b"\r\n"))

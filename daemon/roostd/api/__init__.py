@@ -1,1 +1,0 @@
-"""The socket: connections, the API's handlers and the MCP gateway."""

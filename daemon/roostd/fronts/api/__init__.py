@@ -1,0 +1,1 @@
+"""The socket API, for the CLI, the TUI, editors and programs."""

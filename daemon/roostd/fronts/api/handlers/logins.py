@@ -1,0 +1,1 @@
+"""Handles the methods that log in to a server, and out."""

@@ -1,0 +1,1 @@
+"""Handles the methods that move agents' servers behind Roost, and back."""

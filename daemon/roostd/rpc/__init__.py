@@ -1,0 +1,1 @@
+"""Two-way JSON-RPC, the same towards clients and towards servers."""

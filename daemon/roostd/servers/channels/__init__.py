@@ -1,0 +1,1 @@
+"""What moves messages to and from a server: pipes or HTTP."""

@@ -1,0 +1,200 @@
+"""Roost, a raw pipe and the peers, on the same servers in one run."""
+
+import asyncio
+import concurrent.futures
+import multiprocessing
+import statistics
+import sys
+import time
+
+import mcp
+
+from measure.bench import load
+from measure.bench.hosts import HERE, Host, McpHub, Mcporter, RoostGateway, RoostSocket, echo_entry
+from tests.harness import BIN
+
+MIB = 1024 * 1024
+ROUNDS = 3
+IDLE_SECONDS = 10
+
+
+def calls(kinds):
+    """Hosts take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = {kind.name: [] for kind in kinds}
+    for _ in range(ROUNDS):
+        for kind in kinds:
+            with kind() as host:
+                channel = host.connect()
+                throughput = channel.calls_per_second(0.5) and channel.calls_per_second()
+                latency = load.median_ms(channel.caller("echo", text="hi"))
+                large = load.median_ms(channel.caller("big", size=8 * MIB))
+            rounds[kind.name].append((latency, throughput, large))
+    return {
+        name: dict(
+            zip(
+                ("p50", "rate", "large"),
+                map(statistics.median, zip(*found, strict=True)),
+                strict=True,
+            )
+        )
+        for name, found in rounds.items()
+    }
+
+
+def command_line(kind):
+    with kind() as host:
+        if kind is Host:
+            return {"call": load.median_ms(lambda: host.run(sys.executable, "-c", "pass"), 2)}
+        return {
+            "call": load.median_ms(host.cli_call, 2),
+            "tools": load.median_ms(host.cli_tools, 2),
+        }
+
+
+def cold_start(kind):
+    found = []
+    for _ in range(7):
+        with kind() as host:
+            found.append(load.milliseconds(host.first_result))
+    return statistics.median(found)
+
+
+def idle(kind):
+    """Resident MiB of the host's own processes with 20 servers, and their wake-ups."""
+
+    def switches():
+        return sum(sum(process.num_ctx_switches()) for process in processes)
+
+    with kind(20) as host:
+        host.warm_up()
+        time.sleep(5)  # Roost tidies its memory once, three seconds after its last client.
+        processes = host.own_processes()
+        before = switches()
+        time.sleep(IDLE_SECONDS)
+        resident = sum(process.memory_info().rss for process in processes) / MIB
+        return {"idle": resident, "wakeups": switches() - before}
+
+
+def session_start():
+    """To the first event, with 50 servers: the first session, and others while they are spawned."""
+
+    def timed(lines):
+        start = lines.repeater("session.start", {"cwd": str(host.project), "env": host.env})
+        return load.milliseconds(start)
+
+    found = []
+    for _ in range(ROUNDS):
+        with RoostSocket(50) as host:
+            connections = [host.bare_connection() for _ in range(10)]
+            for lines in connections:
+                found.append(timed(lines))
+                time.sleep(0.02)
+    return {"start": statistics.median(found), "start_worst": max(found)}
+
+
+def beside_large_results():
+    """p99 of small calls, while another process fetches 16 MiB results from another server."""
+    with RoostSocket(2) as host:
+        small = host.connect().caller("echo", text="hi")
+        large = host.connect("mcp__s1__").caller("big", size=16 * MIB)
+        neighbour = multiprocessing.get_context("fork").Process(
+            target=load.samples, args=(large, 4)
+        )
+        neighbour.start()
+        found = []
+        while neighbour.is_alive():
+            found.append(load.milliseconds(small))
+            time.sleep(0.002)  # Unpaced, the calls between two results would outnumber the rest.
+        assert neighbour.exitcode == 0
+        return statistics.quantiles(found, n=100)[98]
+
+
+def http():
+    with Host() as upstream:
+        port = int(upstream.spawn(sys.executable, HERE / "http_server.py").stdout.readline())
+        url = f"http://127.0.0.1:{port}/mcp"
+        with RoostSocket(entry={"url": url}) as host:
+            lines = host.connect()
+            roost = {
+                "p50": load.median_ms(lines.caller("echo", text="hi")),
+                "rate": lines.calls_per_second(),
+                "large": load.median_ms(lines.caller("big", size=8 * MIB)),
+            }
+        return {
+            "Roost socket, HTTP server": roost,
+            "Python SDK, HTTP server": asyncio.run(_sdk(url)),
+        }
+
+
+async def _sdk(url):
+    async def timings(tool, arguments, seconds):
+        found, end = [], time.perf_counter() + seconds
+        while (started := time.perf_counter()) < end:
+            assert not (await client.call_tool(tool, arguments)).is_error
+            found.append((time.perf_counter() - started) * 1000)
+        return found
+
+    async with mcp.Client(url, mode="legacy") as client:
+        small = await timings("echo", {"text": "hi"}, 1.5)
+        parallel = [timings("echo", {"text": "hi"}, 2) for _ in range(load.IN_FLIGHT)]
+        rate = sum(map(len, await asyncio.gather(*parallel))) / 2
+        large = await timings("big", {"size": 8 * MIB}, 1.5)
+    return {"p50": statistics.median(small), "rate": rate, "large": statistics.median(large)}
+
+
+def sharing(agents=8):
+    """Agents that start together on five real servers: their own copies, or Roost's warm ones."""
+    names = ("filesystem", "everything", "memory", "sequential-thinking", "time")
+
+    def list_tools(*argv):
+        lines = host.stdio(*argv)
+        assert lines.request("tools/list")["tools"]
+
+    def measure(commands):
+        with concurrent.futures.ThreadPoolExecutor(len(commands)) as pool:
+            ready = load.milliseconds(
+                lambda: list(pool.map(lambda argv: list_tools(*argv), commands))
+            )
+        memory = [process.memory_full_info() for process in host.processes()]
+        return {
+            "ready": ready,
+            "rss": sum(m.rss for m in memory) / MIB,
+            "pss": sum(m.pss for m in memory) / MIB,
+        }
+
+    commands = [[f"mcp-server-{name}", *["."] * (name == "filesystem")] for name in names]
+    with Host() as host:
+        alone = measure(commands * agents)
+    with RoostGateway() as host:
+        host.configure(
+            {n: {"command": c[0], "args": c[1:]} for n, c in zip(names, commands, strict=True)}
+        )
+        host.roost("tools")
+        return alone, measure([[BIN / "roost", "mcp"]] * agents)
+
+
+def search():
+    with RoostSocket(entry=echo_entry(5000)) as host:
+        query = {"query": "search for a message in a folder"}
+        return load.median_ms(host.connect().repeater("tools.search", query, least_bytes=1000))
+
+
+def run(peers):
+    """Figures by host, then by measure."""
+    hosts = [Host, RoostSocket, RoostGateway, *peers]
+    figures = calls(hosts)
+    for kind in hosts:
+        own = figures[kind.name]
+        if kind in (Host, RoostSocket, Mcporter):
+            own |= command_line(kind)
+        if kind is not RoostGateway:
+            own["cold"] = cold_start(kind)
+        if kind in (RoostSocket, Mcporter, McpHub):
+            own |= idle(kind)
+    figures |= http()
+    figures[RoostSocket.name] |= session_start() | {
+        "p99": statistics.median(beside_large_results() for _ in range(ROUNDS)),
+        "search": search(),
+    }
+    figures["alone"], figures["shared"] = sharing()
+    return figures

@@ -1,0 +1,1 @@
+"""Methods that log in to a server, and out."""

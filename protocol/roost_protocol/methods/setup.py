@@ -1,0 +1,1 @@
+"""Methods that move agents' servers behind Roost, and back."""
