@@ -105,7 +105,7 @@ def _add(parser: Parser) -> None:
         parser.add_argument(*flags, action="append", default=[], metavar=form, help=meaning)
     parser.add_argument("--cwd", metavar="FOLDER", help="where it runs (default: the project)")
     for flag, choices, meaning in (
-        ("--share", ("project", "global", "session"), "who shares one copy"),
+        ("--share", ("auto", "project", "global", "session"), "who shares one copy"),
         ("--lifecycle", ("eager", "lazy", "keep-alive"), "when it runs"),
     ):
         parser.add_argument(flag, choices=choices, help=f"{meaning} (default: {choices[0]})")

@@ -8,7 +8,8 @@ from typing import Literal
 from roost_protocol.records import Finding
 from roost_protocol.text import count, did_you_mean
 from roostd.config import jsonc
-from roostd.config.entries import KNOWN_KEYS, wrappers_in
+from roostd.config.entries import wrappers_in
+from roostd.config.keys import KNOWN_KEYS
 from roostd.config.launch import Launch
 from roostd.config.loader import Config
 from roostd.config.locations import Source

@@ -2,28 +2,15 @@
 
 import functools
 import io
+import itertools
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from roostd.config import jsonc
 from roostd.config.problems import Malformed
+from roostd.config.variables import is_for_every_server, is_network, names_a_window
 
-# These decide what a server can reach, so sessions that differ in them do not share one.
-# DOCKER_PASSWORD and its like are tokens, which no server gets unasked.
-_DECISIVE = (
-    r"DOCKER_(?!\w*(?:PASS|TOKEN|SECRET|AUTH|PAT$|KEY$))\w+|(?i:(?:https?|all|no)_proxy)"
-    r"|SSL_CERT_(?:FILE|DIR)|(?:REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
-)
-_ORDINARY = (
-    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|TEMP|TMP|XDG_\w+"
-    r"|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|DBUS_SESSION_BUS_ADDRESS|SSH_AUTH_SOCK"
-)
-_is_decisive = re.compile(_DECISIVE).fullmatch
-is_baseline = re.compile(f"{_ORDINARY}|{_DECISIVE}").fullmatch
-
-# A shell changes these from one command to the next; inheriting them would defeat sharing.
-SHELL_BOOKKEEPING = frozenset({"_", "PWD", "OLDPWD", "SHLVL"})
+_MOST_LINKS = 32
 
 
 @functools.lru_cache(maxsize=16)
@@ -43,13 +30,37 @@ def parse_dotenv(data: bytes) -> dict[str, str]:
 
 
 class Environment:
+    """The variables of one client, on top of those in the user's env file."""
+
     def __init__(self, client: Mapping[str, str], from_file: Mapping[str, str]) -> None:
         self.variables = {**from_file, **client}
-        self.baseline = {name: v for name, v in self.variables.items() if is_baseline(name)}
-        self.decisive = frozenset(item for item in self.baseline.items() if _is_decisive(item[0]))
+        self.baseline = dict(item for item in self.variables.items() if is_for_every_server(*item))
         self.search_path = self.variables.get("PATH", os.defpath)
         self._found: dict[tuple[str, str], str | None] = {}
+        self._conditions: dict[Hashable, Hashable] = {}
         self._real_folder = functools.cache(os.path.realpath)
+
+    @functools.cached_property
+    def network_conditions(self) -> Hashable:
+        return frozenset(item for item in self.baseline.items() if is_network(item[0]))
+
+    def conditions(self, inherited: frozenset[str], overridden: frozenset[str]) -> Hashable:
+        """The baseline and `inherited` variables, as far as they make a difference to a server."""
+        key = (inherited, overridden.intersection(self.baseline))
+        if key not in self._conditions:
+            names = self.baseline.keys() - overridden | inherited
+            self._conditions[key] = frozenset(
+                (name, self._programs if name == "PATH" else self.variables[name])
+                for name in names
+                if not names_a_window(name)
+            )
+        return self._conditions[key]
+
+    @functools.cached_property
+    def _programs(self) -> Hashable:
+        """PATH, by what it leads to."""
+        folders = map(_programs_in, self.search_path.split(os.pathsep))
+        return tuple(dict.fromkeys(filter(None, folders)))
 
     def find_command(self, command: str, search_path: str) -> str | None:
         """Relative PATH entries are skipped: they would let a project supply the command."""
@@ -70,3 +81,27 @@ class Environment:
 
 def is_executable(path: str) -> bool:
     return os.access(path, os.X_OK) and not os.path.isdir(path)
+
+
+def _programs_in(folder: str) -> Hashable:
+    if not os.path.isabs(folder):
+        return folder or "."
+    try:
+        status = os.stat(folder)
+        return _read_folder(folder, (status.st_dev, status.st_ino, status.st_ctime_ns))
+    except OSError:
+        return None
+
+
+@functools.lru_cache(maxsize=256)
+def _read_folder(folder: str, _version: Hashable) -> Hashable:
+    """Its real path; or, if it has only a few links, as Codex makes for each window, those."""
+    folder = os.path.realpath(folder)
+    with os.scandir(folder) as listing:
+        visible = (each for each in listing if not each.name.startswith("."))
+        found = list(itertools.islice(visible, _MOST_LINKS))
+    if len(found) == _MOST_LINKS or not all(each.is_symlink() for each in found):
+        return folder
+    return frozenset(
+        (each.name, os.path.normpath(os.path.join(folder, os.readlink(each)))) for each in found
+    )

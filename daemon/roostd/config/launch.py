@@ -1,25 +1,25 @@
 """Expands an entry, for one client, into all that is needed to start or reach its server."""
 
+import copy
 import fnmatch
 import functools
 import ipaddress
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from urllib.parse import urlsplit
 
-from roostd import placeholders
+import msgspec
+
+from roostd.config import runners
 from roostd.config.entries import Entry
-from roostd.config.environment import (
-    SHELL_BOOKKEEPING,
-    Environment,
-    is_baseline,
-    is_executable,
-    parse_dotenv,
-)
+from roostd.config.environment import Environment, is_executable, parse_dotenv
+from roostd.config.expansion import Argv, Expansion
 from roostd.config.files import Files
+from roostd.config.fingerprint import fingerprint
 from roostd.config.locations import Locations
 from roostd.config.problems import BadEntry, Malformed
+from roostd.config.variables import SHELL_BOOKKEEPING, is_for_every_server
 from roostd.masking import Secrets
 
 HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
@@ -29,7 +29,9 @@ class Launch:
     """An entry expanded for one client: how to start or reach its server, or why that cannot be.
 
     Launches with the same `identity` are of the same server, and share its catalog. They share a
-    process only if their `conditions` are the same too.
+    process only if their `conditions` are the same too. The process gets `baseline | env`.
+
+    A launch that has `commands` is not complete: run them, and use `with_outputs`.
     """
 
     def __init__(
@@ -40,21 +42,32 @@ class Launch:
         files: Files,
         is_trusted: bool,
     ) -> None:
+        keys = entry.keys
         self.entry = entry
         self.needs_trust = not is_trusted
+        self.project = locations.project
         self.baseline = environment.baseline
         self.cache_folder = locations.cache
+        self.state_folder = locations.state
         self._environment = environment
         self._locations = locations
-        self._secret_values: list[str] = []
+        self._expansion = Expansion(environment, locations)
+        self._base = locations.home if keys.share == "global" else locations.project
+        self._file_env: Mapping[str, str] = {}
+        self._inherited: frozenset[str] = frozenset()
 
-        self.argv: tuple[str, ...] = ()
+        self.argv: Argv = ()
         self.cwd = ""
         self.env: dict[str, str] = {}
         self.url = ""
+        self.is_sse = bool(keys.url) and keys.transport == "sse"
         self.headers: dict[str, str] = {}
+        self.oauth = keys.oauth
+        self.commands: tuple[Argv, ...] = ()
+        self.headers_helper: Argv = ()
+        self.command_env: Mapping[str, str] = environment.variables
+        self.command_cwd = self._base
         self.identity: Hashable = None
-        self.conditions: Hashable = None
         self.problem: BadEntry | None = None
         if self.needs_trust:
             self.problem = BadEntry(
@@ -79,50 +92,109 @@ class Launch:
             return None
         return f"{self.problem.cause}. {self.problem.remedy} (entry in {self.entry.source.path})."
 
-    def _resolve(self, files: Files) -> None:
-        entry, environment = self.entry, self._environment
-        try:
-            if entry.keys.url:
-                self._resolve_http(entry.keys.url)
-            else:
-                self._resolve_stdio((entry.keys.command or "").strip(), files)
-        except placeholders.Unset as unset:
-            raise self._explain(unset) from None
-        self.identity = (
-            entry.name,
-            entry.keys.share,
-            entry.keys.protocol,
-            self.argv and (environment.resolve(self.argv[0]), *self.argv[1:]),
-            self.cwd,
-            self.url,
-            *(tuple(sorted(pairs)) for pairs in (self.env.items(), self.headers.items())),
-            tuple(sorted(environment.decisive)),
-        )
+    @functools.cached_property
+    def conditions(self) -> Hashable:
+        """The variables that make a difference to the server, and that its entry does not set."""
+        if self.url and not self.commands and not self.headers_helper:
+            return self._environment.network_conditions
+        return self._environment.conditions(self._inherited, frozenset(self.env) - self._inherited)
+
+    def fingerprint(self) -> Hashable:
+        """Read afresh. It changes when the executable, a script or the folder is replaced."""
+        return fingerprint(self.argv, self.cwd)
 
     @functools.cached_property
     def secrets(self) -> Secrets:
         secrets = Secrets(readable=self.baseline.values())
         self.entry.mask(secrets)
-        secrets.add_arguments((*self.argv[1:], self.url))
-        own_values = (value for name, value in self.env.items() if not is_baseline(name))
-        for value in (*own_values, *self.headers.values(), *self._secret_values):
-            secrets.remember(value)
+        self._teach(secrets)
         return secrets
 
-    def _resolve_stdio(self, command: str, files: Files) -> None:
+    def with_outputs(self, outputs: Mapping[Argv, str]) -> "Launch":
+        """The same launch with the output of each of its `commands` filled in.
+
+        An output that does not fit, such as a URL that is none, becomes the new one's `problem`.
+        """
+        for output in outputs.values():
+            self.secrets.remember(output)
+        filled = copy.copy(self)
+        filled.secrets, filled.conditions = self.secrets, self.conditions
+        filled._expansion = Expansion(self._environment, self._locations, outputs)
+        filled.commands = ()
+        try:
+            if self.url:
+                filled._fill_http()
+                filled._check_http()
+            else:
+                filled._fill_stdio(self.argv[0])
+                filled._check_stdio()
+        except BadEntry as problem:
+            filled.problem = problem
+        filled._teach(self.secrets)
+        return filled
+
+    def _teach(self, secrets: Secrets) -> None:
+        secrets.add_arguments((*self.argv[1:], self.url))
+        own_values = (item[1] for item in self.env.items() if not is_for_every_server(*item))
+        for value in (*own_values, *self.headers.values(), *self._expansion.secret_values):
+            secrets.remember(value)
+        secrets.remember(self.oauth.client_secret or "")
+
+    def _resolve(self, files: Files) -> None:
         keys = self.entry.keys
-        base = self._locations.home if keys.share == "global" else self._locations.project
-        self.cwd = os.path.normpath(os.path.join(base, self._expand_path(keys.cwd or ".")))
-        self.env = self._inherited() | self._from_env_file(base, files)
-        self.env |= {name: self._expand_path(value) for name, value in keys.env.items()}
-        command, *arguments = map(self._expand_path, (command, *keys.args))
-        if "\0" in "".join((self.cwd, command, *arguments, *self.env, *self.env.values())):
+        if keys.url:
+            self._resolve_http()
+        else:
+            self._resolve_stdio(files)
+        own_env = (item for item in self.env.items() if item[0] not in self._inherited)
+        helpers = (*self.commands, *filter(None, [self.headers_helper]))
+        self.identity = (
+            self.entry.name,
+            keys.share,
+            keys.protocol,
+            self.argv and (self._environment.resolve(self.argv[0]), *self.argv[1:]),
+            self.cwd,
+            tuple(sorted(own_env)),
+            self.url and (self.url, self.is_sse, msgspec.structs.astuple(self.oauth)),
+            tuple(sorted(self.headers.items())),
+            helpers and (helpers, self.command_cwd),
+        )
+
+    def _resolve_stdio(self, files: Files) -> None:
+        keys, expansion = self.entry.keys, self._expansion
+        command = expansion.place((keys.command or "").strip(), "command")
+        self.cwd = os.path.normpath(
+            os.path.join(self._base, expansion.place(keys.cwd or ".", "cwd"))
+        )
+        if keys.env_file:
+            path = os.path.join(self._base, expansion.place(keys.env_file, "envFile"))
+            expansion.check_variables()
+            self._file_env = self._read_env_file(path, files)
+        self._fill_stdio(command)
+        self.commands = tuple(expansion.commands)
+        self._check_stdio()
+        if not os.path.isdir(self.cwd):
+            raise BadEntry(f'its folder "{keys.cwd or self._base}" does not exist', 'Correct "cwd"')
+        self.argv = (self._find(command), *self.argv[1:])
+
+    def _fill_stdio(self, command: str) -> None:
+        keys, expansion = self.entry.keys, self._expansion
+        variables = self._environment.variables
+        own = {**self._file_env, **{name: expansion.path(v) for name, v in keys.env.items()}}
+        self.argv = (command, *expansion.arguments((command, *keys.args), own))
+        expansion.check_variables()
+        for name in runners.variables_named((command, *keys.args), variables):
+            if name not in self.baseline and name not in SHELL_BOOKKEEPING:
+                own.setdefault(name, variables[name])
+        inherited = self._names_to_inherit()
+        self._inherited = frozenset(inherited).difference(own)
+        self.env = {name: variables[name] for name in inherited} | own
+
+    def _check_stdio(self) -> None:
+        if "\0" in "".join((self.cwd, *self.argv, *self.env, *self.env.values())):
             raise BadEntry("the entry contains a NUL character", "Remove it")
         if any(not name or "=" in name for name in self.env):
             raise BadEntry('a name in "env" is empty or contains =', 'Write "NAME": "value"')
-        if not os.path.isdir(self.cwd):
-            raise BadEntry(f'its folder "{keys.cwd or base}" does not exist', 'Correct "cwd"')
-        self.argv = (self._find(command), *arguments)
 
     def _find(self, command: str) -> str:
         search_path = self._environment.search_path
@@ -138,35 +210,28 @@ class Launch:
         shown = self.entry.shown.command
         if "/" in command and os.path.exists(path):
             raise BadEntry(f'command "{shown}" is not an executable file', "Run `chmod +x` on it")
-        starts_with_program = is_executable(os.path.join(self.cwd, command.partition(" ")[0]))
-        if " " in command and (starts_with_program or not os.path.isdir(os.path.dirname(command))):
+        program, _, rest = command.partition(" ")
+        is_program = "/" not in program or is_executable(os.path.join(self.cwd, program))
+        if rest and (is_program or " -" in command):
             raise BadEntry(
                 f'command "{shown}" was not found, and looks like a whole command line',
                 'Put the program in "command" and the rest in "args"',
             )
-        place = f"on PATH ({search_path})"
+        place = f" on PATH ({search_path})"
         if "/" in command:  # The folder as written: a variable in it may be a secret.
-            place = f"from {self.entry.keys.cwd or self.cwd}"
+            place = "" if os.path.isabs(command) else f" from {self.entry.keys.cwd or self.cwd}"
         raise BadEntry(
-            f'command "{shown}" was not found {place}', "Install it, or give its full path"
+            f'command "{shown}" was not found{place}', "Install it, or give its full path"
         )
 
-    def _inherited(self) -> dict[str, str]:
-        wanted = self.entry.keys.inherit_env
-        if not wanted:
-            return {}
-        variables = self._environment.variables
+    def _names_to_inherit(self) -> list[str]:
+        wanted, variables = self.entry.keys.inherit_env, self._environment.variables
         if wanted is True:
-            return {name: v for name, v in variables.items() if name not in SHELL_BOOKKEEPING}
-        return {
-            name: variables[name] for glob in wanted for name in fnmatch.filter(variables, glob)
-        }
+            return [name for name in variables if name not in SHELL_BOOKKEEPING]
+        return [name for glob in wanted or () for name in fnmatch.filter(variables, glob)]
 
-    def _from_env_file(self, base: str, files: Files) -> dict[str, str]:
+    def _read_env_file(self, path: str, files: Files) -> dict[str, str]:
         written = self.entry.keys.env_file
-        if not written:
-            return {}
-        path = os.path.join(base, self._expand_path(written))
         try:
             values = None if "\0" in path else files.load_for_entry(path, parse_dotenv)
         except Malformed as error:
@@ -175,66 +240,46 @@ class Launch:
             raise BadEntry(f'envFile "{written}" does not exist', "Create it, or remove the key")
         return values
 
-    def _resolve_http(self, url: str) -> None:
-        self.url = self._expand(url).strip()
-        shown = self.entry.shown.url
-        try:
-            parts = urlsplit(self.url)
-            is_valid = bool(parts.hostname) and parts.port != 0
-        except ValueError:
-            is_valid = False
-        # URL parsers disagree on backslashes, and so could disagree on the host.
-        if not is_valid or parts.scheme not in ("http", "https") or "\\" in self.url:
-            raise BadEntry(f'"{shown}" is not a valid URL', "Write it as https://host/path")
-        if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
-            raise BadEntry(
-                f"{shown} is plain http to another machine, which would expose its traffic",
-                "Use https (http is allowed for localhost)",
-            )
-        for name, written in self.entry.keys.all_headers.items():
-            value = self.headers[name] = self._expand(written).strip()
+    def _resolve_http(self) -> None:
+        if helper := self.entry.keys.headers_helper:
+            self.headers_helper = self._expansion.command_line(helper)
+        self._fill_http()
+        self.commands = tuple(self._expansion.commands)
+        self._check_http()
+
+    def _fill_http(self) -> None:
+        keys, expand = self.entry.keys, self._expansion.text
+        self.url = expand(keys.url or "").strip()
+        headers = ((name, expand(written).strip()) for name, written in keys.all_headers.items())
+        self.headers = {name: v for name, v in headers if v or name not in keys.env_http_headers}
+        texts = {key: expand(written) for key, written in keys.oauth.texts.items()}
+        self.oauth = msgspec.structs.replace(keys.oauth, **texts)
+        self._expansion.check_variables()
+
+    def _check_http(self) -> None:
+        if not (self.commands and "${cmd:" in self.url):
+            _check_url(self.url, self.entry)
+        for name, value in self.headers.items():
             if not HEADER_NAME.fullmatch(name):
                 raise BadEntry("a header's name is not valid in HTTP", 'Write "Name": "value"')
             if not value.isprintable():
                 raise BadEntry(f'header "{name}" has a character that HTTP forbids', "Remove it")
 
-    def _expand_path(self, text: str) -> str:
-        if text == "~" or text.startswith("~/"):
-            return self._locations.home + self._expand(text[1:])
-        return self._expand(text)
 
-    def _expand(self, text: str) -> str:
-        return placeholders.expand(text, self._lookup)
-
-    def _explain(self, unset: placeholders.Unset) -> BadEntry:
-        env_file = self._locations.env_file
-        if unset.is_input:
-            return BadEntry(
-                f"Roost cannot prompt for ${{input:{unset.name}}}",
-                f"Use ${{VAR}} instead, and export VAR or set it in {env_file}",
-            )
-        keys = self.entry.keys
-        texts = [keys.command, *keys.args, keys.cwd, keys.env_file, *keys.env.values()]
-        if keys.url:
-            texts = [keys.url, *keys.all_headers.values()]
-        names = placeholders.unset_variables(filter(None, texts), self._lookup)
-        if len(names) > 1:
-            cause = f"variables {', '.join(names)} are not set"
-            return BadEntry(cause, f"Export them, or set them in {env_file}")
-        return BadEntry(f"variable {unset.name} is not set", f"Export it, or set it in {env_file}")
-
-    def _lookup(self, name: str) -> str | None:
-        match name:
-            case "workspaceFolder":
-                return self._locations.project
-            case "workspaceFolderBasename":
-                return os.path.basename(self._locations.project)
-            case "userHome":
-                return self._locations.home
-        value = self._environment.variables.get(name)
-        if value and not is_baseline(name) and name not in SHELL_BOOKKEEPING:
-            self._secret_values.append(value)
-        return value
+def _check_url(url: str, entry: Entry) -> None:
+    try:
+        parts = urlsplit(url)
+        is_valid = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_valid = False
+    # URL parsers disagree on backslashes, and so could disagree on the host.
+    if not is_valid or parts.scheme not in ("http", "https") or "\\" in url:
+        raise BadEntry(f'"{entry.shown.url}" is not a valid URL', "Write it as https://host/path")
+    if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+        raise BadEntry(
+            f"{entry.shown.url} is plain http to another machine, which would expose its traffic",
+            "Use https (http is allowed for localhost)",
+        )
 
 
 def is_loopback(host: str) -> bool:

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from roost_protocol.errors import Code, RoostError
 from roostd.config import trust
@@ -30,14 +30,24 @@ NOT_TRUSTED = (
 class Config:
     """One client's servers, rules and settings. `files.broken` lists what could not be read."""
 
-    def __init__(self, cwd: str, env: Mapping[str, str], explicit: str | None, files: Files):
+    def __init__(
+        self,
+        cwd: str,
+        env: Mapping[str, str],
+        explicit: str | None,
+        files: Files,
+        *,
+        is_agent: bool = False,
+        locations: Locations | None = None,
+    ) -> None:
         if not os.path.isabs(cwd) or "\0" in cwd + (explicit or ""):
             raise RoostError(Code.INVALID_PARAMS, "`cwd` must be an absolute path.")
         if "\0" in "".join((*env, *env.values())):
             raise RoostError(Code.INVALID_PARAMS, "`env` must not contain a NUL character.")
         self._request = (cwd, env, explicit)
         self.files = files
-        self.locations = locations = Locations(cwd, env)
+        self.is_agent = is_agent
+        self.locations = locations = locations or Locations(cwd, env)
         self.explicit = explicit_source(os.path.join(cwd, explicit)) if explicit else None
         self.remarks: list[Problem] = []
         self.servers: dict[str, Launch] = {}
@@ -68,16 +78,34 @@ class Config:
 
     @classmethod
     def load(
-        cls, cwd: str, env: Mapping[str, str], explicit: str | None, watch: Callable[[str], None]
+        cls,
+        cwd: str,
+        env: Mapping[str, str],
+        explicit: str | None,
+        watch: Callable[[str], None],
+        *,
+        is_agent: bool = False,
     ) -> "Config":
-        """The config of a new session. A broken file may hold a deny rule, so it is an error."""
-        config = cls(cwd, env, explicit, Files(watch))
+        """The config of a new session. A broken file may hold a deny rule, so it is an error.
+
+        An agent's servers start in the project even if that is not trusted, as the agent would
+        have started them.
+        """
+        config = cls(cwd, env, explicit, Files(watch), is_agent=is_agent)
         for path, problem in config.files.broken.items():
             raise file_error(path, problem)
         return config
 
     def read_again(self) -> "Config":
-        return Config(*self._request, Files(self.files.watch, self.files))
+        """Keeps the project, even if a file has since made a subfolder one of its own."""
+        files = Files(self.files.watch, self.files)
+        return Config(*self._request, files, is_agent=self.is_agent, locations=self.locations)
+
+    def hint_for(self, is_meant: Callable[[Iterable[str]], object]) -> str:
+        """Why a server is missing, as a sentence; or nothing. `is_meant` tests servers' names."""
+        if is_meant(self.untrusted_servers):
+            return f"Its server is skipped: {NOT_TRUSTED}"
+        return ""
 
     @functools.cached_property
     def notes(self) -> list[str]:

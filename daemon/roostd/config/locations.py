@@ -19,7 +19,8 @@ class Source(NamedTuple):
 class Locations:
     def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
         self.home = home = paths.home(env)
-        self.project = _find_project(os.path.realpath(cwd), os.path.realpath(home))
+        self.client_folder = os.path.realpath(cwd)
+        self.project = _find_project(self.client_folder, os.path.realpath(home))
         self.state = paths.state_folder(env)
         self.cache = paths.cache_folder(env)
         self.trust = os.path.join(self.state, "trust.json")

@@ -40,6 +40,7 @@ class SharedSettings(Struct, frozen=True):
 class Settings(SharedSettings, frozen=True):
     naming: NamingStyle = "qualified"
     linger_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 600
+    history: bool = True
     agent: AgentSettings = field(default_factory=AgentSettings)
 
 

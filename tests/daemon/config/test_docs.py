@@ -2,8 +2,9 @@
 
 import re
 
-from roostd.config import doctor, environment, trust
-from roostd.config.entries import KNOWN_KEYS, Entry
+from roostd.config import doctor, trust, variables
+from roostd.config.entries import Entry
+from roostd.config.keys import KNOWN_KEYS
 from roostd.config.settings import Settings
 from roostd.sessions import naming
 from tests.harness import ROOT
@@ -42,7 +43,7 @@ def test_every_key_is_documented():
 def test_the_published_baseline_is_passed_on():
     names = [name for name in quoted(section("A server's environment")) if name.isupper()]
     assert len(names) > 20
-    assert all(environment.is_baseline(name.replace("*", "X")) for name in names)
+    assert all(variables.is_baseline(name.replace("*", "X")) for name in names)
 
 
 def test_the_example_names():

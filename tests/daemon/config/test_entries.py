@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roostd.config.entries import KNOWN_KEYS, Entry
+from roostd.config.entries import Entry
+from roostd.config.keys import KNOWN_KEYS
 from roostd.config.locations import Source
 from roostd.placeholders import Unset, expand
 from tests.harness import fake, json_of
@@ -75,7 +76,7 @@ def test_an_unset_variable_never_expands_to_nothing(form, name, before):
     [
         ({"command": "sh", "args": ["${A}"]}, "variable A is not set", ".config/roost/env"),
         ({"url": URL + "${A}", "bearerTokenEnv": "B"}, "variables A, B are not set", "roost/env"),
-        ({"command": "sh", "env": {"T": "${input:token}"}}, "${input:token}", "Use ${VAR}"),
+        ({"command": "sh", "env": {"T": "${input:token}"}}, "TOKEN is not set", "Export"),
         ({"command": "no-such-thing"}, '"no-such-thing" was not found on PATH (/', "Install"),
         ({"command": "npx -y @scope/server"}, "whole command line", '"args"'),
         ({"command": "/bin/sh -c /a/b"}, "whole command line", '"args"'),
@@ -92,7 +93,6 @@ def test_an_unset_variable_never_expands_to_nothing(form, name, before):
         ({"command": "sh", "url": URL}, "both", "Keep one"),
         ({"comand": "sh"}, "neither", "Add one"),
         ("sh", "not an object", '"command"'),
-        ({"type": "sse", "url": URL}, "HTTP+SSE", "mcp-remote"),
         ({"type": "ws", "url": URL}, '"ws"', '"http"'),
         ({"url": "http://mcp.example/"}, "plain http", "Use https"),
         ({"url": "http://localhost.example/"}, "plain http", "Use https"),

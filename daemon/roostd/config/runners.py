@@ -1,0 +1,85 @@
+"""What Roost knows of the programs that run other programs: interpreters, shells, containers."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Collection, Sequence
+
+_is_shell = re.compile(r"(?:ba|da|z|k|a|fi|t?c)?sh|pwsh").fullmatch
+_is_runner = re.compile(
+    r"(?:python|pypy|ruby|perl|php|lua)[\d.]*|node(?:js)?|deno|bunx?|tsx|ts-node|java|jbang|dotnet"
+    r"|np[mx]|pnp[mx]|yarn|uvx?|pipx|poetry|pdm|pipenv|hatch|pixi|(?:micro)?mamba|conda|fastmcp"
+    r"|go|cargo|bundle|mvn|gradle|make|just|mise|direnv|nix(?:-shell)?|env|Rscript|julia|mix"
+).fullmatch
+_SUBCOMMANDS = frozenset({"run", "exec", "x", "dlx", "tool", "start", "develop", "shell"})
+_TAKES_VALUE = re.compile(
+    r"--(?:from|with(?:-editable|-requirements)?|python|package|spec|directory|project|prefix|dir"
+    r"|cwd|chdir|manifest-path|env-file|config|require|import|loader|registry|(?:default-)?index"
+    r"|(?:extra-)?index-url|extra|group|filter|workspace|bin|class-?path|name)|-(?:[CWXprw]|cp)"
+)
+_SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
+
+_BY_NAME = r"[\"']?(?P<names>[A-Za-z_*][\w*,]*+)[\"']?(?!\S)"
+_PASSED_ON = [
+    (re.compile(rf"(?<![\w.-])(?:{programs})\s"), re.compile(rf"(?<!\S)(?:{flags}){_BY_NAME}"))
+    for programs, flags in (
+        (
+            r"(?:docker|podman)(?:-compose)?|nerdctl|finch|container",
+            r"-[dit]{0,3}e[\s=]?|--env[\s=]",
+        ),
+        ("systemd-run", r"-E\s?|--setenv[\s=]"),
+        ("sudo", "--preserve-env="),
+        ("ssh", r"(?:-o)?SendEnv[\s=]"),
+        ("deno", "--allow-env=|-E="),
+    )
+]
+_SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
+
+
+def is_script(argv: Sequence[str], index: int) -> bool:
+    """Whether that word is the text after a shell's or an interpreter's `-c`."""
+    if index < 2 or not _SCRIPT_FLAG.fullmatch(argv[index - 1]):
+        return False
+    names = map(os.path.basename, argv[: min(index, 32)])
+    return any(_is_shell(name) or name.startswith("python") for name in names)
+
+
+def code_words(argv: Sequence[str]) -> int:
+    """How many words at the start choose the code that runs. The rest are the server's own."""
+    end = 1
+    index = 0
+    while index < len(argv):
+        name = os.path.basename(argv[index])
+        if _is_shell(name):
+            return len(argv)
+        if _is_runner(name):
+            index = max(_operand(argv, index + 1), index + 1)
+            end = index + 1
+        else:
+            index += 1
+    return min(end, len(argv))
+
+
+def _operand(argv: Sequence[str], start: int) -> int:
+    for index in range(start, len(argv)):
+        word = argv[index]
+        is_option = word.startswith("-") or "=" in word or _TAKES_VALUE.fullmatch(argv[index - 1])
+        if not is_option and word not in _SUBCOMMANDS:
+            return index
+    return len(argv)
+
+
+def variables_named(argv: Sequence[str], known: Collection[str]) -> list[str]:
+    """Those of `known` that the command line asks for by name, as `docker run -e NAME` does."""
+    line = " ".join(argv)
+    globs: list[str] = []
+    for program, option in _PASSED_ON:
+        if found := program.search(line):
+            globs += (n for m in option.finditer(line, found.end()) for n in m["names"].split(","))
+    if "$" in line:
+        scripts = (word for index, word in enumerate(argv) if is_script(argv, index))
+        globs += (name for script in scripts for name in _SHELL_VARIABLE.findall(script))
+    names = [name for name in globs if name in known]
+    for glob in {glob for glob in globs if "*" in glob and glob.strip("*")}:
+        names += fnmatch.filter(known, glob)
+    return names
