@@ -6,7 +6,7 @@ import signal
 import sys
 
 from roost_protocol import __version__, paths
-from roostd.host import listener
+from roostd.host import heritage, listener
 from roostd.host.lock import Lock
 
 
@@ -24,12 +24,13 @@ def main() -> None:
 
     # The mask comes from whichever client started the daemon, and would pass on to every server.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    heritage.shed()
     activated = listener.activated_socket()
     path = activated.getsockname() if activated else paths.socket_path()
     log_file = paths.log_file() if options.detach else None
     try:
         listener.prepare_folder(path)
-        lock = Lock(path)
+        lock = Lock(path, is_detached=options.detach)
         listening = activated or listener.listen(path)
     except BlockingIOError:
         print(f"roostd: a daemon already serves {path}. See `roost daemon stop`.", file=sys.stderr)

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import resource
 import signal
 import socket
 
@@ -16,18 +15,13 @@ from roostd.daemon import Daemon
 from roostd.fronts.acceptor import Acceptor
 from roostd.host.lock import Lock
 from roostd.host.systemd import Notifier
+from roostd.tasks import Tasks
 
 log = structlog.get_logger()
-
-# Three per server and one per client. Not the hard limit: servers inherit this one, and some
-# programs close every possible descriptor when they start.
-_DESCRIPTORS = 8192
 
 
 def serve(listening: socket.socket, lock: Lock, *, owns_socket: bool, log_file: str | None) -> None:
     logs.configure(log_file)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
     # Calls make many short-lived objects and no cycles; collecting for them is wasted time.
     gc.freeze()
     gc.set_threshold(20_000)
@@ -45,7 +39,8 @@ async def _serve(
 
     acceptor = Acceptor(listening, daemon)
     systemd = Notifier()
-    watchdog = asyncio.create_task(systemd.feed_watchdog())
+    tasks = Tasks("service")
+    tasks.start(systemd.feed_watchdog())
     systemd.notify("READY=1")
     log.info("listening", socket=daemon.socket_path, version=__version__, pid=os.getpid())
 
@@ -57,5 +52,5 @@ async def _serve(
         os.unlink(daemon.socket_path)
     await daemon.stop_servers()
     await acceptor.close_connections(reason)
-    watchdog.cancel()
+    await tasks.close()
     log.info("stopped")

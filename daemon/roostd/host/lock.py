@@ -5,12 +5,13 @@ import os
 
 
 class Lock:
-    """Raises BlockingIOError if it is held.
+    """Takes the lock, or raises BlockingIOError if it is held.
 
     The file holds the daemon's pid and, while it may have servers, the first of its process tags.
     """
 
-    def __init__(self, socket_path: str) -> None:
+    def __init__(self, socket_path: str, *, is_detached: bool = False) -> None:
+        self.is_detached = is_detached
         flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
         self._descriptor = os.open(f"{socket_path}.lock", flags, 0o600)
         if os.fstat(self._descriptor).st_uid != os.getuid():

@@ -3,124 +3,159 @@
 import asyncio
 import contextlib
 import ctypes
-import itertools
+import dataclasses
 import os
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-import psutil
-import structlog
-
-from roostd.host import warden
+from roostd.host import tags
+from roostd.host.heritage import Heritage
 from roostd.host.lock import Lock
-from roostd.host.trees import RLIMIT_LOCKS, TAGS_PER_DAEMON
-
-log = structlog.get_logger()
+from roostd.host.trees import Process, Trees
+from roostd.host.warden import Warden
+from roostd.tasks import Tasks
 
 _PR_SET_CHILD_SUBREAPER = 36
-_WARDEN_RETRY_SECONDS = 0.5
 
 
-class Child(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class Child:
     pid: int
     tag: int
     exited: asyncio.Future[int]
+    _trees: Trees
+
+    async def end(self, ask_to_exit: Callable[[], None] = lambda: None) -> bool:
+        """Ends the child and all that descends from it. False if something survived SIGKILL."""
+        itself = []  # It may have shed its tag.
+        with contextlib.suppress(OSError):
+            itself = [] if self.exited.done() else [Process.at(self.pid)]
+        return await self._trees.end(range(self.tag, self.tag + 1), itself, ask_to_exit)
 
 
 class Spawner:
     def __init__(self, lock: Lock) -> None:
         self._loop = asyncio.get_running_loop()
         self._lock = lock
-        first_tag = (int.from_bytes(os.urandom(4)) // 4 + 1) * TAGS_PER_DAEMON  # Below 2**63.
-        self.tags = range(first_tag, first_tag + TAGS_PER_DAEMON)
-        self._unused_tags = itertools.count(first_tag)
+        self.tags = tags.new_block()
+        self._unused_tags = iter(self.tags)
+        self._carrier = tags.choose_carrier()
+        self._own = Heritage.of(os.getpid())
         self._children: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int]]] = {}
         # Held from making a server's pipes to spawning it, so a queue of them holds no descriptors.
         self.turn = asyncio.Semaphore(2)
         self._spawning = asyncio.Lock()
-        self._may_reap = True
-        self._warden: Child | None = None
-        self._warden_pipe: int | None = None
-        self._guarding: asyncio.Task[None] | None = None
-        # What a daemon left that was killed together with its warden.
-        self._sweeping = asyncio.create_task(self._sweep(lock.inherited_tag))
+        self._has_spawned = False
+        # One spawns and one scans. Not the loop's own threads, which other work may fill.
+        self._threads = ThreadPoolExecutor(2)
+        self._trees = Trees(self._threads)
+        self._warden = Warden(self.tags, self._start_warden)
+        self._tasks = Tasks("spawner")
+        self._sweeping = self._tasks.start(self._sweep_inherited())
 
         # Orphans come to the daemon, so none stays a zombie under an init that does not reap.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         # Not add_signal_handler: uvloop reserves SIGCHLD for a subprocess API that Roost avoids.
         signal.signal(signal.SIGCHLD, lambda *_: self._loop.call_soon_threadsafe(self._reap))
 
+    @property
+    def is_replaceable(self) -> bool:
+        """Whether a client started this daemon, and so the next client would start another."""
+        return self._lock.is_detached
+
+    def can_grant(self, heritage: Heritage) -> bool:
+        """False if a daemon started by that client would come nearer to its heritage."""
+        return not self.is_replaceable or self._own.covers(heritage)
+
+    def owns(self, pid: int) -> bool:
+        """Whether the process descends from one of this daemon's servers."""
+        with contextlib.suppress(OSError):
+            return pid not in (0, os.getpid()) and tags.tag_of(pid, self.tags) is not None
+        return False
+
+    async def memory(self) -> dict[int, int]:
+        """The resident bytes of each child and its descendants, by the child's tag."""
+        return await self._trees.memory(self.tags) if self._has_spawned else {}
+
     async def spawn(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdio: Sequence[int]
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        stdio: Sequence[int],
+        heritage: Heritage | None = None,
     ) -> Child:
-        """Must not be cancelled: the caller would never learn of the process."""
+        """Starts a child. Do not cancel this: the caller would never learn of the process."""
         await self._sweeping
-        await self._post_warden()
-        stdin, stdout, stderr = stdio
-        async with self._spawning:
-            tag = next(self._unused_tags)
-            return await self._start(
-                tag, argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr
-            )
+        if not self._has_spawned:
+            self._lock.record(self.tags.start)
+            self._has_spawned = True
+        await self._warden.post()
+        tag = next(self._unused_tags)
+        options = dict(zip(("stdin", "stdout", "stderr"), stdio, strict=True), cwd=cwd, env=env)
+        pid, exited = await self._start(
+            lambda: self._popen_tagged(argv, options, tag, heritage or self._own)
+        )
+        return Child(pid, tag, exited, self._trees)
 
     async def close(self) -> None:
-        """After every server has stopped: ends whatever is left, then the warden."""
+        """Ends whatever is left after every server has stopped, and then the warden."""
         await self._sweeping
-        if self._guarding:
-            await warden.sweep(self.tags.start)
-            self._guarding.cancel()
-            with contextlib.suppress(OSError):  # A timeout is one too.
-                async with asyncio.timeout(2):
-                    await _kill_descendants()
+        if self._has_spawned:
+            await self._trees.end(self.tags)
+            await self._warden.stop_replacing()
+            await self._trees.kill_descendants()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The handler needs the loop, which ends.
         self._lock.record(None)
 
-    async def _sweep(self, first_tag: int | None) -> None:
-        if first_tag is not None:
-            await warden.sweep(first_tag)
+    async def _sweep_inherited(self) -> None:
+        """Ends what a daemon left that was killed together with its warden."""
+        if self._lock.inherited_tag is not None:
+            await self._trees.end(tags.block_at(self._lock.inherited_tag))
 
-    async def _post_warden(self) -> None:
+    async def _start_warden(self, argv: Sequence[str], **options: Any) -> asyncio.Future[int]:
+        _, exited = await self._start(lambda: _popen(argv, **options))
+        return exited
+
+    async def _start(
+        self, popen: Callable[[], subprocess.Popen[bytes]]
+    ) -> tuple[int, asyncio.Future[int]]:
         async with self._spawning:
-            if self._warden and not self._warden.exited.done():
-                return
-            self._lock.record(self.tags.start)
-            if self._warden_pipe is not None:
-                os.close(self._warden_pipe)
-                self._warden_pipe = None
-            reading_end, self._warden_pipe = os.pipe()
             try:
-                command = warden.command(self.tags.start)
-                self._warden = await self._start(
-                    None, command, cwd="/", stdin=reading_end, stdout=subprocess.DEVNULL
-                )
+                process = await self._loop.run_in_executor(self._threads, popen)
             finally:
-                os.close(reading_end)
-            self._guarding = asyncio.create_task(self._replace_warden(self._warden))
+                self._loop.call_soon(self._reap)
+            exited = self._loop.create_future()
+            self._children[process.pid] = (process, exited)
+        return process.pid, exited
 
-    async def _replace_warden(self, current: Child) -> None:
-        await asyncio.wait([current.exited])
-        log.warning("the warden was killed; starting another")
-        while True:
-            with contextlib.suppress(OSError):  # Out of descriptors or memory; that passes.
-                return await self._post_warden()
-            await asyncio.sleep(_WARDEN_RETRY_SECONDS)
+    def _popen_tagged(
+        self, argv: Sequence[str], options: dict[str, Any], tag: int, heritage: Heritage
+    ) -> subprocess.Popen[bytes]:
+        """The child has its tag before it runs: set afterwards, it could miss an early fork."""
+        carrier, tagged = self._carrier, (tag, resource.RLIM_INFINITY)
+        if carrier is not None and heritage.differs_only_in_umask(self._own):
+            # The usual case, in which Popen can use vfork, whose cost does not grow with memory.
+            untagged = resource.prlimit(0, carrier, tagged)
+            try:
+                return _popen(argv, umask=heritage.umask, **options)
+            finally:
+                resource.setrlimit(carrier, untagged)
 
-    async def _start(self, tag: int | None, argv: Sequence[str], **options: Any) -> Child:
-        self._may_reap = False  # Or a child could be reaped before it is on the books.
-        try:
-            process = await asyncio.to_thread(_popen, tag, argv, options)
-        finally:
-            self._may_reap = True
-            self._loop.call_soon(self._reap)
-        exited = self._loop.create_future()
-        self._children[process.pid] = (process, exited)
-        return Child(process.pid, tag or 0, exited)
+        def prepare() -> None:
+            """Runs between fork and exec, where it may take no lock."""
+            if carrier is not None:
+                resource.setrlimit(carrier, tagged)
+            heritage.assume(but=carrier)
+
+        return _popen(argv, umask=heritage.umask, preexec_fn=prepare, **options)
 
     def _reap(self) -> None:
-        if not self._may_reap:
+        if self._spawning.locked():  # Or a child could be reaped before it is on the books.
             return
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
@@ -130,23 +165,5 @@ class Spawner:
                     exited.set_result(process.returncode)
 
 
-async def _kill_descendants() -> None:
-    """The warden, and any orphan that shed its tag and then lost its parent."""
-    while descendants := psutil.Process().children(recursive=True):
-        for process in descendants:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        await asyncio.sleep(0.005)
-
-
-def _popen(tag: int | None, argv: Sequence[str], options: Any) -> subprocess.Popen[bytes]:
-    """The child inherits the tag from the daemon: set afterwards, it could miss an early fork."""
-    soft, hard = resource.getrlimit(RLIMIT_LOCKS)
-    if tag is not None:
-        if hard != resource.RLIM_INFINITY:
-            raise ValueError("Roost tracks processes by their file-lock limit; lift `ulimit -Hx`")
-        resource.setrlimit(RLIMIT_LOCKS, (tag, hard))
-    try:
-        return subprocess.Popen(argv, start_new_session=True, **options)
-    finally:
-        resource.setrlimit(RLIMIT_LOCKS, (soft, hard))
+def _popen(argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(argv, start_new_session=True, **options)

@@ -1,145 +1,194 @@
-"""Finds and ends every process that descends from a server.
-
-Parentage does not survive a double fork, nor a process group `setsid`, nor a variable `env -i`.
-A resource limit survives them all, and Linux has one that it has not enforced since 2.4.25:
-RLIMIT_LOCKS. Each server is started with a unique value for it, its tag.
-"""
+"""Finds and ends a server's tree: the processes with its tag, and all of their descendants."""
 
 import asyncio
 import contextlib
-import glob
 import os
-import resource
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from typing import NamedTuple
 
-import psutil
-
-RLIMIT_LOCKS = 10
-
-# One daemon's tags are a block of this size, at a random multiple of it.
-TAGS_PER_DAEMON = 1 << 32
+from roostd.host import procfs, tags
 
 # What is sent, and how long the tree then has. First nothing: its stdin has just closed.
-_STEPS = ((None, 2.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 5.0))
+_STEPS = ((0, 2.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 5.0))
 
 _MOST_LISTINGS = 8
 
+# Out of descriptors, /proc cannot be read, and out of tasks no thread starts. Both pass.
+_SHORTAGE = (OSError, RuntimeError)
 
-def tag_of(pid: int) -> int | None:
-    try:
-        return resource.prlimit(pid, RLIMIT_LOCKS)[0]
-    except OSError:  # Gone, or another user's.
+
+class Process(NamedTuple):
+    """A process, told from a later one with the same pid by its start time."""
+
+    pid: int
+    started: int
+
+    @classmethod
+    def at(cls, pid: int) -> "Process":
+        return cls(pid, procfs.stat(pid).started)
+
+    def stat(self) -> procfs.Stat | None:
+        """None once the process has ended."""
+        with contextlib.suppress(*procfs.GONE):
+            stat = procfs.stat(self.pid)
+            if stat.is_alive and stat.started == self.started:
+                return stat
         return None
 
 
-def find_trees(tags: range) -> dict[int, set[psutil.Process]]:
-    """The live processes of each tag, with any child of theirs that has shed it."""
-    trees: defaultdict[int, set[psutil.Process]] = defaultdict(set)
+class _Question(NamedTuple):
+    tags: range
+    known: Iterable[Process]
+    answer: asyncio.Future[set[Process]]
+
+
+class Trees:
+    """Looks at /proc in a thread. All who wait share one scan, or a shutdown would be quadratic."""
+
+    def __init__(self, threads: Executor | None) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._threads = threads
+        self._questions: list[_Question] = []
+        self._scanning = asyncio.Lock()
+
+    async def end(
+        self,
+        tags: range,
+        known: Iterable[Process] = (),
+        ask_to_exit: Callable[[], None] = lambda: None,
+    ) -> bool:
+        """Asks and waits, then terminates, then kills. False if something outlasted even that."""
+        members = set(known)
+        # Before anything exits: a process that has shed its tag is known only by its parent.
+        with contextlib.suppress(*_SHORTAGE):
+            members = await self._members(tags, members)
+        ask_to_exit()
+        for signal_number, seconds in _STEPS:
+            deadline = time.monotonic() + seconds
+            signalled: set[Process] = set()
+            pause = 0.002
+            while time.monotonic() < deadline:
+                with contextlib.suppress(*_SHORTAGE):
+                    if not (members := await self._members(tags, members)):
+                        return True
+                    # Until SIGKILL, what is forked meanwhile may be part of an orderly exit.
+                    is_due = signal_number == signal.SIGKILL or members.isdisjoint(signalled)
+                    if signal_number and is_due:
+                        _send(signal_number, members)
+                        signalled = members
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 0.05)
+        return False
+
+    async def memory(self, tags: range) -> dict[int, int]:
+        """The resident bytes of each tag's tree."""
+        try:
+            return await self._loop.run_in_executor(self._threads, memory_by_tag, tags)
+        except _SHORTAGE:  # That is when a user most needs the rest of the status.
+            return {}
+
+    async def kill_descendants(self) -> None:
+        """Kills all that descends from this process, whatever its tag."""
+        with contextlib.suppress(*_SHORTAGE):  # A timeout is one too.
+            async with asyncio.timeout(2):
+                own = Process.at(os.getpid())
+                while others := await self._members(range(0), [own]) - {own}:
+                    _send(signal.SIGKILL, others)
+                    await asyncio.sleep(0.002)
+
+    async def _members(self, tags: range, known: Iterable[Process]) -> set[Process]:
+        answer: asyncio.Future[set[Process]] = self._loop.create_future()
+        self._questions.append(_Question(tags, known, answer))
+        async with self._scanning:
+            if not answer.done():
+                # If this scan fails or is cancelled, the next to get the lock asks them again.
+                asked = list(self._questions)
+                try:
+                    found = await self._loop.run_in_executor(self._threads, _answer, asked)
+                except BaseException:
+                    self._questions = [q for q in self._questions if q.answer is not answer]
+                    raise
+                del self._questions[: len(asked)]
+                for question, members in zip(asked, found, strict=True):
+                    question.answer.set_result(members)
+        return await answer
+
+
+def memory_by_tag(among: range) -> dict[int, int]:
+    return {
+        tag: sum(stat.resident_bytes for stat in _with_descendants(tagged).values())
+        for tag, tagged in _find_tagged(among).items()
+    }
+
+
+def _answer(questions: list[_Question]) -> list[set[Process]]:
+    asked = [question.tags for question in questions if question.tags]
+    tagged = {}
+    if asked:
+        tagged = _find_tagged(range(min(t.start for t in asked), max(t.stop for t in asked)))
+    answers = []
+    for wanted, known, _ in questions:
+        found = wanted if len(wanted) < len(tagged) else filter(wanted.__contains__, tagged)
+        roots = [*known, *(process for tag in found for process in tagged.get(tag, ()))]
+        answers.append(set(_with_descendants(roots)))
+    return answers
+
+
+def _find_tagged(among: range) -> dict[int, list[Process]]:
+    tagged = defaultdict(list)
     for pid in _other_pids():
-        tag = tag_of(pid)
-        if tag is not None and tag in tags:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process = psutil.Process(pid)
-                # Asked again, since the pid may have passed on before psutil noted its start time.
-                if tag_of(pid) == tag and _is_alive(process):
-                    trees[tag] |= {process, *_strays(pid, tag)}
-    return trees
-
-
-async def end_trees(tags: range, ask_to_exit: Callable[[], None] = lambda: None) -> bool:
-    """Asks and waits, then terminates, then kills. False if something outlasted even that."""
-    members: set[psutil.Process] = set()
-    # Before anything exits: a process that has shed its tag is known only by its parent.
-    with contextlib.suppress(OSError):
-        members = await _find_members(tags)
-    ask_to_exit()
-    for signal_number, seconds in _STEPS:
-        deadline = time.monotonic() + seconds
-        signalled: set[psutil.Process] = set()
-        pause = 0.002
-        while time.monotonic() < deadline:
-            # Out of descriptors, /proc cannot be read; that passes.
-            with contextlib.suppress(OSError):
-                members = set(filter(_is_alive, members))
-                # Until SIGKILL, what is forked meanwhile may be part of an orderly exit.
-                if not members or not signalled or signal_number == signal.SIGKILL:
-                    members |= await _find_members(tags)
-                if not members:
-                    return True
-                for process in members - signalled if signal_number else ():
-                    with contextlib.suppress(psutil.Error):
-                        process.send_signal(signal_number or 0)  # psutil refuses a reused pid.
-                signalled |= members
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, 0.05)
-    return False
-
-
-def memory_by_tag(tags: range) -> dict[int, int]:
-    try:
-        return {tag: sum(map(_resident_bytes, tree)) for tag, tree in find_trees(tags).items()}
-    except OSError:  # Out of descriptors, which is when a user most needs the rest of the status.
-        return {}
-
-
-class _SharedScan:
-    """All who ask in one loop turn share a scan: one each would be quadratic at shutdown."""
-
-    def __init__(self) -> None:
-        self._wanted: list[range] = []
-
-    async def members(self, tags: range) -> set[psutil.Process]:
-        if not self._wanted:
-            self._next = asyncio.create_task(self._scan())
-        self._wanted.append(tags)
-        trees = await asyncio.shield(self._next)
-        found = tags if len(tags) < len(trees) else filter(tags.__contains__, trees)
-        return {process for tag in found for process in trees.get(tag, ())}
-
-    async def _scan(self) -> dict[int, set[psutil.Process]]:
-        wanted, self._wanted = self._wanted, []
-        return find_trees(range(min(t.start for t in wanted), max(t.stop for t in wanted)))
-
-
-_find_members = _SharedScan().members
+        if tag := tags.tag_of(pid, among):
+            with contextlib.suppress(*procfs.GONE):
+                process = Process.at(pid)
+                if tags.tag_of(pid, among) == tag:  # Or the pid has passed on in between.
+                    tagged[tag].append(process)
+    return tagged
 
 
 def _other_pids() -> Iterator[int]:
     """Lists again until nothing is new: a listed process may fork and exit before it is asked."""
     seen = {os.getpid()}  # The daemon itself carries a tag for the moment in which it spawns.
     for _ in range(_MOST_LISTINGS):
-        if not (new := set(psutil.pids()) - seen):
+        if not (new := procfs.pids() - seen):
             return
         seen |= new
         yield from new
 
 
-def _strays(pid: int, tag: int) -> list[psutil.Process]:
-    """Descendants whose limits were reset, as `su` does."""
-    found = []
-    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
-        with contextlib.suppress(OSError, psutil.Error), open(listing) as file:
-            for child in map(int, file.read().split()):
-                if tag_of(child) != tag and (process := psutil.Process(child)).ppid() == pid:
-                    found += [process, *process.children(recursive=True)]
-    return list(filter(_is_alive, found))
+def _with_descendants(roots: Iterable[Process]) -> dict[Process, procfs.Stat]:
+    """The live ones. A descendant may lack the tag, since `su` and `ulimit` reset limits."""
+    found = {}
+    pending = list(roots)
+    while pending:
+        process = pending.pop()
+        if process not in found and (stat := process.stat()):
+            found[process] = stat
+            pending += _children(process.pid)
+    return found
 
 
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        # A process whose first thread has exited shows as a zombie while its others run.
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
-    except psutil.Error:
-        return False
+def _children(parent: int) -> Iterator[Process]:
+    with contextlib.suppress(*procfs.GONE):
+        for pid in procfs.children(parent):
+            with contextlib.suppress(*procfs.GONE):
+                if pid != os.getpid() and (stat := procfs.stat(pid)).parent == parent:
+                    yield Process(pid, stat.started)
 
 
-def _resident_bytes(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.Error:
-        return 0
+def _send(signal_number: int, processes: set[Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(*procfs.GONE):
+            if process.stat():  # The pid is still this process's.
+                os.kill(process.pid, signal_number)
+
+
+def tag_of(pid: int) -> int | None:
+    return tags.tag_of(pid, range(1 << 32, 1 << 63))
+
+
+async def end_trees(tags: range, ask_to_exit: Callable[[], None]) -> bool:
+    return await Trees(None).end(tags, (), ask_to_exit)

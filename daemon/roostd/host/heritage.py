@@ -1,0 +1,122 @@
+"""What a child inherits from its parent besides variables: umask, limits, niceness and CPUs.
+
+A server gets its client's heritage. The daemon sheds its own, which is its first client's.
+"""
+
+import contextlib
+import dataclasses
+import os
+import resource
+
+from roostd.host import procfs
+from roostd.host.procfs import Limit
+from roostd.host.tags import RLIMIT_LOCKS
+
+_UNLIMITED = resource.RLIM_INFINITY
+_DEFAULT_DESCRIPTORS = 1024
+_MOST_DESCRIPTORS = 1 << 20
+
+# The limits that could stop the daemon's own work. Linux sets none of them by default.
+_HINDRANCES = (resource.RLIMIT_CPU, resource.RLIMIT_FSIZE, resource.RLIMIT_DATA, resource.RLIMIT_AS)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Heritage:
+    """Two clients with equal heritages would have started a server alike."""
+
+    umask: int
+    limits: tuple[tuple[int, Limit], ...]  # By resource number.
+    niceness: int
+    cpus: frozenset[int]
+    # No daemon can give a child these, so they are no reason for a second copy of a server.
+    groups: frozenset[bytes] = dataclasses.field(compare=False)
+    is_confined: bool = dataclasses.field(compare=False)  # Sandboxes set no_new_privs.
+
+    @classmethod
+    def of(cls, pid: int) -> "Heritage":
+        """The daemon's own for a process that is gone, or in another pid namespace (pid 0)."""
+        try:
+            return cls._read(pid)
+        except (OSError, KeyError):  # A zombie has no umask.
+            return _own[0] if _own else cls._read(os.getpid())
+
+    @classmethod
+    def _read(cls, pid: int) -> "Heritage":
+        status = procfs.status(pid)
+        limits = dict(enumerate(procfs.limits(pid)))
+        del limits[RLIMIT_LOCKS]
+        soft, hard = limits[resource.RLIMIT_NOFILE]
+        # Node raises this limit to its ceiling and passes that on, where other agents pass on
+        # the default. Nobody chose either, so both get the ceiling and can share a server.
+        if soft == _DEFAULT_DESCRIPTORS or soft >= min(hard - 1, _MOST_DESCRIPTORS):
+            limits[resource.RLIMIT_NOFILE] = (min(hard, _MOST_DESCRIPTORS), hard)
+        return cls(
+            umask=int(status[b"Umask"], 8),
+            limits=tuple(limits.items()),
+            niceness=os.getpriority(os.PRIO_PROCESS, pid),
+            cpus=frozenset(os.sched_getaffinity(pid)),
+            groups=frozenset(status[b"Groups"].split() + status[b"Gid"].split()),
+            is_confined=status.get(b"NoNewPrivs") == b"1",
+        )
+
+    def covers(self, other: "Heritage") -> bool:
+        """Whether a daemon started by `other` would be freer than this one in nothing."""
+        return (
+            self.niceness <= max(other.niceness, 0)
+            and self.groups >= other.groups
+            and self.is_confined <= other.is_confined
+            and all(
+                _lower(hard, wanted) == wanted
+                for (_, (_, hard)), (_, (_, wanted)) in zip(self.limits, other.limits, strict=True)
+            )
+        )
+
+    def differs_only_in_umask(self, other: "Heritage") -> bool:
+        return dataclasses.replace(self, umask=other.umask) == other
+
+    def assume(self, but: int | None) -> None:
+        """Gives this process the niceness, CPUs and limits, or the nearest that it may have.
+
+        `but` is a limit to leave as it is.
+        """
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, 0, self.niceness)
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, self.cpus)
+        for number, limit in self.limits:
+            if number != but:
+                _set_nearest(number, limit)
+
+
+_own: list[Heritage] = []  # Kept, because it must be known when /proc cannot be opened.
+
+
+def shed() -> None:
+    """Frees the daemon of what its first client was under. Call it before any thread starts."""
+    os.umask(os.umask(0o077) & 0o077 | 0o022)  # A private umask stays private.
+    for number in _HINDRANCES:
+        _set_nearest(number, (_UNLIMITED, _UNLIMITED))
+    for number in (resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE):
+        hard = resource.getrlimit(number)[1]
+        soft = _lower(hard, _MOST_DESCRIPTORS) if number == resource.RLIMIT_NOFILE else hard
+        _set_nearest(number, (soft, hard))
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, 0, min(os.getpriority(os.PRIO_PROCESS, 0), 0))
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
+    _own[:] = [Heritage.of(os.getpid())]
+
+
+def _set_nearest(number: int, limit: Limit) -> None:
+    try:
+        resource.setrlimit(number, limit)
+    except (ValueError, OSError):  # Only a privileged process may raise a hard limit.
+        ceiling = resource.getrlimit(number)[1]
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(number, (_lower(limit[0], ceiling), _lower(limit[1], ceiling)))
+
+
+def _lower(one: int, other: int) -> int:
+    return max(one, other) if _UNLIMITED in (one, other) else min(one, other)
