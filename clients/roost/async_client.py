@@ -22,7 +22,6 @@ from roost.exchange import (
     decode,
     encode,
     is_anonymous_refusal,
-    is_worth_redialling,
     not_connected,
     parse,
     result_of,
@@ -30,6 +29,7 @@ from roost.exchange import (
     typed,
     typed_event,
 )
+from roost.redial import ATTACHING, GREETING, Redial, gives_way
 from roost_protocol import limits, paths
 from roost_protocol.errors import RoostError
 from roost_protocol.events import Event
@@ -70,25 +70,21 @@ class AsyncClient:
         self._events: deque[Json] = deque(maxlen=limits.REPLAY_EVENTS)
         self._on_event = on_event or self._events.append
         self._stirred = asyncio.Event()
+        self._redialling = asyncio.Lock()
         self._writer: asyncio.StreamWriter | None = None
         self._reading: asyncio.Task[None] | None = None
 
     async def connect(self) -> Self:
-        """Also connects again, after the daemon has gone. The old sessions do not come back."""
-        connection = await self._dial()
-        try:
-            try:
-                self.info = await self._greet(connection)
-            except RoostError as error:
-                if not is_worth_redialling(error):
-                    raise
-                self.info = await self._greet(await self._dial())
-            if not self._any_version:
-                check_version(self.info)
-        except BaseException:
+        """Connects, or connects again after the daemon has gone. Old sessions do not come back."""
+        redial = Redial(GREETING)
+        while True:
             await self.close()
-            raise
-        return self
+            connection = await asyncio.to_thread(dial, self._path, self.env, start=self._start)
+            try:
+                await self._greet(connection)
+                return self
+            except RoostError as error:
+                await asyncio.sleep(redial.pause_after(error))
 
     async def session(self, **options: Unpack[SessionOptions]) -> AsyncSession:
         started = await self.request("session.start", **session_params(options, self.env))
@@ -108,7 +104,7 @@ class AsyncClient:
 
     async def events(self) -> AsyncIterator[Event]:
         """Yields events, to one reader, until the connection closes. Only the newest are kept."""
-        while self._events or (self._reading and not self._reading.done()):
+        while self._events or self._is_open:
             if not self._events:
                 self._stirred.clear()
                 await self._stirred.wait()
@@ -121,13 +117,7 @@ class AsyncClient:
 
     async def request_json(self, method: str, /, **params: Any) -> bytes:
         """The result as it was spelt: decoding takes time, and rounds numbers."""
-        if self._writer is None:
-            raise not_connected()
-        if self._writer.is_closing():
-            raise connection_lost()
-        request_id = next(self._ids)
-        self._writer.write(encode(method, params, request_id))
-        return await self._result(method, request_id)
+        return await (self._attach if method in ATTACHING else self._request)(method, params)
 
     def notify(self, method: str, /, **params: Any) -> None:
         """Sends a request that gets no reply, not even an error."""
@@ -147,24 +137,54 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _dial(self) -> socket.socket:
-        await self.close()
-        return await asyncio.to_thread(dial, self._path, self.env, start=self._start)
+    @property
+    def _is_open(self) -> bool:
+        return self._redialling.locked() or bool(self._reading and not self._reading.done())
 
-    async def _greet(self, connection: socket.socket) -> Json:
+    async def _greet(self, connection: socket.socket) -> None:
         # Sent by hand: after a failed write asyncio would not read why a full daemon hung up.
         request_id = next(self._ids)
         with contextlib.suppress(ConnectionError):
-            connection.sendall(encode("daemon.info", {}, request_id))
+            connection.sendall(encode(GREETING, {}, request_id))
         reader, self._writer = await asyncio.open_unix_connection(
             sock=connection, limit=sys.maxsize
         )
         self._reading = asyncio.create_task(self._read(reader, self._writer))
         try:
             async with asyncio.timeout(START_SECONDS):
-                return parse(await self._result("daemon.info", request_id))
-        except TimeoutError:
-            raise no_answer() from None
+                self.info = parse(await self._result(GREETING, request_id))
+            if not self._any_version:
+                check_version(self.info)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, TimeoutError):
+                raise no_answer() from None
+            raise
+
+    async def _attach(self, method: str, params: Json) -> bytes:
+        """Opens a session, on the next daemon if this one gives way."""
+        redial = Redial(method)
+        while True:
+            connection = self._reading
+            try:
+                return await self._request(method, params)
+            except RoostError as error:
+                async with self._redialling:
+                    try:
+                        if self._reading is connection:  # Else another task has dialled again.
+                            await asyncio.sleep(redial.pause_after(error))
+                            await self.connect()
+                    finally:
+                        self._stirred.set()
+
+    async def _request(self, method: str, params: Json) -> bytes:
+        if self._writer is None:
+            raise not_connected()
+        if self._writer.is_closing():
+            raise connection_lost()
+        request_id = next(self._ids)
+        self._writer.write(encode(method, params, request_id))
+        return await self._result(method, request_id)
 
     async def _result(self, method: str, request_id: int) -> bytes:
         reply = self._waiting[request_id] = asyncio.get_running_loop().create_future()
@@ -185,7 +205,10 @@ class AsyncClient:
         try:
             with contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
                 while True:
-                    self._route(decode(await reader.readuntil(), _loads))
+                    message = decode(await reader.readuntil(), _loads)
+                    self._route(message)
+                    if "error" in message and gives_way(message["error"]):
+                        break  # Its goodbye is not for a client that goes on with the next daemon.
         finally:
             writer.transport.abort()
             self._stirred.set()
@@ -199,6 +222,8 @@ class AsyncClient:
                 context = {"message": "A Roost client's on_event raised", "exception": error}
                 asyncio.get_running_loop().call_exception_handler(context)
             self._stirred.set()
+        elif "method" in message:
+            return  # The daemon's own requests have ids of their own.
         elif is_anonymous_refusal(message):
             self._answer_all(message)
         elif (reply := self._waiting.get(message.get("id", 0))) and not reply.done():

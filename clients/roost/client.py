@@ -7,6 +7,7 @@ import io
 import os
 import select
 import socket
+import time
 from collections import deque
 
 from roost.dial import START_SECONDS, dial, no_answer
@@ -16,7 +17,6 @@ from roost.exchange import (
     decode,
     encode,
     is_anonymous_refusal,
-    is_worth_redialling,
     not_connected,
     parse,
     result_of,
@@ -24,6 +24,7 @@ from roost.exchange import (
     typed,
     typed_event,
 )
+from roost.redial import ATTACHING, GREETING, Redial
 from roost_protocol import limits, paths
 from roost_protocol.errors import RoostError
 
@@ -62,21 +63,10 @@ class Client:
         # More than one only while `on_event` makes a request of its own.
         self._waiting: dict[int, Json | None] = {}
         self._read_ahead: deque[bytes] = deque()
-        path = path or paths.socket_path(env)
-        connection = dial(path, env, start=start)
-        try:
-            try:
-                self.info = self._greet(connection)
-            except RoostError as error:
-                if not is_worth_redialling(error):
-                    raise
-                self.close()
-                self.info = self._greet(dial(path, env, start=start))
-            if not any_version:
-                check_version(self.info)
-        except BaseException:
-            self.close()
-            raise
+        self._path = path or paths.socket_path(env)
+        self._start = start
+        self._any_version = any_version
+        self._connect()
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         return Session(self, self.request("session.start", **session_params(options, self.env)))
@@ -107,7 +97,7 @@ class Client:
 
     def request_json(self, method: str, /, **params: Any) -> bytes:
         """The result as it was spelt: decoding takes time, and rounds numbers."""
-        return self._result(method, params)
+        return (self._attach if method in ATTACHING else self._result)(method, params)
 
     def notify(self, method: str, /, **params: Any) -> None:
         """Sends a request that gets no reply, not even an error."""
@@ -119,11 +109,12 @@ class Client:
         if not line.endswith(b"\n"):
             return None
         message = decode(line)
-        if message.get("method") == "event":
+        if "method" not in message:
+            for request_id, reply in self._waiting.items():
+                if not reply and (message.get("id") == request_id or is_anonymous_refusal(message)):
+                    self._waiting[request_id] = message
+        elif message["method"] == "event":
             self._on_event(message["params"])
-        for request_id, reply in self._waiting.items():
-            if not reply and (message.get("id") == request_id or is_anonymous_refusal(message)):
-                self._waiting[request_id] = message
         return message
 
     def close(self) -> None:
@@ -136,13 +127,39 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _greet(self, connection: socket.socket) -> Json:
-        self.socket = connection
-        self.reader = io.BufferedReader(io.FileIO(connection.fileno(), closefd=False), 64 * 1024)
-        return parse(self._result("daemon.info", {}, START_SECONDS))
+    def _connect(self) -> None:
+        redial = Redial(GREETING)
+        while True:
+            self.socket = dial(self._path, self.env, start=self._start)
+            self.reader = io.BufferedReader(io.FileIO(self.socket.fileno(), closefd=False), 65536)
+            self._read_ahead.clear()
+            try:
+                return self._greet()
+            except RoostError as error:
+                time.sleep(redial.pause_after(error))
+
+    def _greet(self) -> None:
+        try:
+            self.info = parse(self._result(GREETING, {}, START_SECONDS))
+            if not self._any_version:
+                check_version(self.info)
+        except BaseException:
+            self.close()
+            raise
+
+    def _attach(self, method: str, params: Json) -> bytes:
+        """Opens a session, on the next daemon if this one gives way."""
+        redial = Redial(method)
+        while True:
+            try:
+                return self._result(method, params)
+            except RoostError as error:
+                time.sleep(redial.pause_after(error))
+            self.close()
+            self._connect()
 
     def _result(self, method: str, params: Json, seconds: float | None = None) -> bytes:
-        """`seconds` bounds the wait for the daemon's first byte."""
+        """Sends a request and waits for its result. `seconds` bounds the wait for a first byte."""
         if self.reader.closed:
             raise not_connected()
         request_id = self._last_id = self._last_id + 1
@@ -170,7 +187,7 @@ class Client:
         self._send(b"\n" + encode("request.cancel", {"id": request_id}))
 
     def _send(self, line: bytes) -> bool:
-        """False if the connection closed before the whole line was out."""
+        """Writes a line. False if the connection closed before all of it was out."""
         rest = memoryview(line)
         while rest:
             try:
@@ -184,7 +201,7 @@ class Client:
         return True
 
     def _wait_for_room(self) -> None:
-        """Reads meanwhile: the daemon takes nothing from a client that is far behind."""
+        """Waits to write, and reads meanwhile: the daemon ignores a client that is far behind."""
         if self._poll(select.POLLIN | select.POLLOUT)[0][1] == select.POLLIN:
             self._read_ahead.append(self._read_line())
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
-from roost.dial import RESTART_COMMAND, NoAnswer, unavailable
+from roost.dial import RESTART_COMMAND, unavailable
 from roost_protocol import PROTOCOL_VERSION
 from roost_protocol.errors import Code, RoostError
 
@@ -40,8 +40,12 @@ _BEFORE_RESULT = re.compile(rb'\{"jsonrpc":"2\.0","id":(\d+),"result":')
 _CHECK_FIRST = "Check whether it took effect before you repeat it."
 
 
+class Dropped(RoostError):
+    """The daemon closed the connection, or refused a request because it is stopping."""
+
+
 def session_params(options: SessionOptions, env: Mapping[str, str]) -> Json:
-    """A session is this process's view unless the options say otherwise."""
+    """The params of `session.start`: this process's view, unless the options say otherwise."""
     config = options.get("config")
     # JSON has no spelling for a variable that is not Unicode.
     variables = {
@@ -71,7 +75,7 @@ def check_version(info: Json) -> None:
 
 
 def encode(method: str, params: Json, request_id: int | None = None) -> bytes:
-    """Raises TypeError or ValueError for what JSON cannot spell, such as NaN."""
+    """A request's line. Raises TypeError or ValueError for what JSON cannot spell, such as NaN."""
     # The id goes first, where the daemon finds it even in a line that it cannot decode.
     head = {} if request_id is None else {"id": request_id}
     text = _encode({"jsonrpc": "2.0", **head, "method": method, "params": params})
@@ -90,7 +94,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).
 
 
 def decode(line: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
-    """A result is left as JSON: its reader may want it exact, or only a part of it."""
+    """A line's message. A result stays JSON: its reader may want it exact, or only in part."""
     if head := _BEFORE_RESULT.match(line):
         return {"id": int(head[1]), "result": line[head.end() : line.rindex(b"}")]}
     try:
@@ -108,7 +112,7 @@ def decode(line: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
 
 
 def parse(answer: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
-    """What Python cannot hold, such as a 5,000-digit number, fails only its request."""
+    """Decodes an answer. What Python cannot hold, such as a huge number, fails only its request."""
     try:
         return loads(answer)
     except (ValueError, RecursionError) as error:
@@ -117,7 +121,7 @@ def parse(answer: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
 
 
 def is_anonymous_refusal(message: Json) -> bool:
-    """The daemon could not read a line's id. Whoever waits might otherwise wait for ever."""
+    """Whether the daemon refused a line whose id it could not read. Any request may be meant."""
     return "error" in message and message.get("id") is None
 
 
@@ -129,24 +133,21 @@ def result_of(response: Json, method: str) -> bytes:
             f"{_CHECK_FIRST} It said: {response['error']['message']}",
         )
     if error := response.get("error"):
-        raise RoostError(error["code"], error["message"], error.get("data"))
+        kind = Dropped if error["code"] == Code.DAEMON_UNAVAILABLE else RoostError
+        raise kind(error["code"], error["message"], error.get("data"))
     result: bytes = response["result"]
     return result
 
 
 def connection_lost(method: str | None = None) -> RoostError:
-    """`method` is that of a request that was sent and got no reply."""
+    """The error for a closed connection. `method` is that of a request that got no reply."""
     if method in _CALLS:
         return RoostError(
             Code.OUTCOME_UNKNOWN,
             f"The daemon went away during the call: outcome unknown. {_CHECK_FIRST}",
         )
-    return unavailable("The daemon closed the connection. Try again: it starts when needed.")
-
-
-def is_worth_redialling(error: RoostError) -> bool:
-    """A daemon on its way out still takes connections for a moment, and then drops them."""
-    return error.code == Code.DAEMON_UNAVAILABLE and not isinstance(error, NoAnswer)
+    message = "The daemon closed the connection. Try again: it starts when needed."
+    return Dropped(Code.DAEMON_UNAVAILABLE, message)
 
 
 def not_connected() -> RoostError:
@@ -160,7 +161,7 @@ def typed(value: object, kind: type[T]) -> T:
 
 
 def typed_event(params: Json) -> Event | None:
-    """None for a type that a newer daemon has added."""
+    """An event as its class, or None for a type that a newer daemon has added."""
     from roost_protocol.events import EVENT_TYPES
 
     kind: Any = EVENT_TYPES.get(params["type"])

@@ -107,6 +107,35 @@ def listen(world):
     return listener
 
 
+def line_of(**message):
+    return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
+
+
+def serve_once(world, converse):
+    """Stands in for a daemon that greets one client, converses with it, and is gone."""
+
+    def serve():
+        with listener.accept()[0] as connection, connection.makefile("rb") as lines:
+            listener.close()
+            lines.readline()
+            connection.sendall(line_of(id=1, result={"protocol": PROTOCOL_VERSION, "pid": 0}))
+            converse(connection, lines)
+
+    listener = listen(world)
+    threading.Thread(target=serve, daemon=True).start()
+
+
+def give_way_once(world):
+    def refuse(connection, lines):
+        error = {"code": Code.DAEMON_UNAVAILABLE, "message": "Leaving.", "data": {"retry": True}}
+        refusal = line_of(id=json.loads(lines.readline())["id"], error=error)
+        connection.sendall(refusal + line_of(method="event", params={"type": "Goodbye"}))
+        with contextlib.suppress(ConnectionError):
+            lines.read()
+
+    serve_once(world, refuse)
+
+
 def test_a_socket_that_no_daemon_serves_is_not_waited_on_for_ever(world, connect, monkeypatch):
     for module in ("client", "async_client"):
         monkeypatch.setattr(f"roost.{module}.START_SECONDS", 0.05)
@@ -251,6 +280,48 @@ def test_a_daemon_that_dies_before_its_first_answer_is_replaced(world, connect):
     with ThreadPoolExecutor() as pool:
         pool.submit(die)
         assert connect().info["pid"] == world.daemon().pid
+
+
+def test_a_daemon_that_gives_way_is_replaced_unseen(world, connect, journal):
+    give_way_once(world)
+    client = connect()
+    session = start(world, client)
+    assert text_of(session.call("mcp__a__echo", {"text": "hi"})) == "hi"
+    assert client.info["pid"] == world.daemon().pid
+    assert not isinstance(next(iter(client.events())), events.Goodbye)
+
+
+async def test_async_sessions_and_events_go_on_past_a_daemon_that_gives_way(world, journal):
+    give_way_once(world)
+    async with world.async_client() as client:
+        event = asyncio.ensure_future(anext(client.events()))
+        sessions = await asyncio.gather(*(start(world, client) for _ in range(3)))
+        assert all([await session.tools() for session in sessions])
+        assert not isinstance(await event, events.Goodbye)
+
+
+def test_the_relay_gets_past_a_daemon_that_gives_way(world):
+    give_way_once(world)
+    assert world.gateway().result("ping") == {}
+
+
+def test_a_request_of_the_daemon_does_not_pass_for_a_reply(world, connect):
+    request = {"id": 1, "method": "roots/list"}
+    impersonate_daemon(world, request, {"id": 1, "result": {"protocol": PROTOCOL_VERSION}})
+    assert connect().info == {"protocol": PROTOCOL_VERSION}
+
+
+def test_the_relay_keeps_a_request_open_when_the_daemon_uses_its_id(world):
+    def converse(connection, lines):
+        lines.readline()
+        connection.sendall(line_of(id=2, result={}))
+        lines.readline()
+        connection.sendall(line_of(id=1, method="roots/list"))
+
+    serve_once(world, converse)
+    agent = world.gateway()
+    assert "closed the connection" in agent.error("tools/list")["message"]
+    assert agent.notification("roots/list")["id"] == 1
 
 
 def test_a_closed_client_says_so(world, connect, journal):

@@ -28,14 +28,15 @@ from roost_protocol.framing import Line, LineBuffer, Oversized
 _CHUNK_BYTES = 120 * 1024  # Under malloc's threshold for mmap, which would cost two system calls.
 _M_MMAP_THRESHOLD = -3
 _LAST_REPLIES_SECONDS = 3
-_RETRY_SECONDS = 2
 _WATCH_SECONDS = 1
 _LISTEN = "subscriptions/listen"
 _TOO_LARGE = RoostError(Code.LIMIT, f"Larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.")
 
-# The daemon starts every line the same way, so a result is passed on without being parsed.
+# The daemon starts every reply the same way, so a result is passed on without being parsed.
+# Its requests to the agent have an id too: what follows the id tells them apart.
 _REPLY = re.compile(
-    rb'\{"jsonrpc":"2\.0","id":(?:(-?\d+)|("(?:[^"\\]|\\.)*"))(?:,"error":\{"code":(-?\d+))?'
+    rb'\{"jsonrpc":"2\.0","id":(?:(-?\d+)|("(?:[^"\\]|\\.)*")),'
+    rb'(?:"result":|"error":\{"code":(-?\d+))'
 )
 _EVENT = b'{"jsonrpc":"2.0","method":"event"'
 _SUBSCRIBED = b'{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged"'
@@ -108,22 +109,16 @@ class Relay:
                 self._client.socket.sendall(line + b"\n")
 
     def _reattach_for(self, request_id: object, method: str) -> bool:
-        """Answers the request if not. Only real work starts a daemon that the user has stopped."""
+        """Starts a daemon for a request that is real work. If none comes, answers the request."""
         if method == "ping":
             _reply(request_id, result={})
             return False
-        deadline = time.monotonic() + _RETRY_SECONDS
-        while True:
-            try:
-                self._attach(Client())
-                return True
-            except RoostError as error:
-                # A dying daemon's socket takes connections for a moment after it drops ours.
-                if error.code != Code.DAEMON_UNAVAILABLE or time.monotonic() > deadline:
-                    _note(error.message)
-                    _fail(request_id, method, error)
-                    return False
-            time.sleep(0.1)
+        try:
+            self._attach(Client())
+        except RoostError as error:
+            _note(error.message)
+            _fail(request_id, method, error)
+        return self._client is not None
 
     def _attach(self, client: Client) -> None:
         try:

@@ -36,14 +36,14 @@ def _open_tui(options: Namespace, flags: AgentSettings) -> int:
 
 
 def _run_turn(options: Namespace, flags: AgentSettings) -> int:
-    from roost.agent import headless
+    from roost.cli import turn
 
     parts = (os.fsencode(options.prompt), _piped_input())
     prompt = b"\n\n".join(part for part in parts if part.strip()).decode(errors="replace")
     if not prompt:
         raise usage_error("The prompt is empty. Give one after -p, or pipe one in.")
     trust_if_asked(options)
-    asyncio.run(headless.run(prompt, session_options(options), flags, as_json=options.json))
+    asyncio.run(turn.run(prompt, session_options(options), flags, as_json=options.json))
     return 0
 
 

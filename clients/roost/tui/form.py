@@ -12,11 +12,11 @@ from textual.widgets import Input, Static
 
 from roost import arguments
 from roost.agent.calls import ToolCall
-from roost.cli.shared import usage_error
 from roost.tui import text
 from roost.tui.blocks import Block, CallBlock
+from roost.tui.controller import Controller
 from roost.tui.view import View
-from roost_protocol.errors import RoostError
+from roost_protocol.errors import Code, RoostError
 from roost_protocol.records import Tool
 from roost_protocol.schemas import Property, properties
 
@@ -64,8 +64,9 @@ class CallForm(View):
         "ctrl+c": "cancel",
     }
 
-    def __init__(self, tool: Tool) -> None:
+    def __init__(self, roost: Controller, tool: Tool) -> None:
         super().__init__(f"Call {tool.name}")
+        self.roost = roost
         self._tool = tool
         self._parameters = properties(tool.input_schema)
         self._fields = list(map(Field, self._parameters[:MOST_FIELDS]))
@@ -99,7 +100,7 @@ class CallForm(View):
         given = ToolCall(arguments=self._json.value).parsed_arguments()
         given = arguments.from_pairs(pairs, self._tool.input_schema) | given
         if missing := [p.name for p in self._parameters if p.required and p.name not in given]:
-            raise usage_error(f"Fill in {', '.join(missing)}.")
+            raise RoostError(Code.INVALID_PARAMS, f"Fill in {', '.join(missing)}.")
         # Half a surrogate pair stays an escape, which the call then refuses.
         return _spelt(given).encode(errors="backslashreplace").decode()
 

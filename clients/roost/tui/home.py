@@ -6,6 +6,7 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.screen import Screen
 from textual.widgets import Static
 from textual.worker import Worker
 
@@ -13,11 +14,10 @@ from roost.agent import settings
 from roost.agent.loop import Conversation
 from roost.tui import text
 from roost.tui.blocks import Block, CallBlock
+from roost.tui.controller import Controller
 from roost.tui.prompt import Prompt
 from roost.tui.servers import ServerPicker
 from roost.tui.tools import ToolPicker
-from roost.tui.transcript import Transcript
-from roost.tui.view import RoostScreen
 from roost_protocol.records import AgentSettings
 from roost_protocol.text import count, did_you_mean
 
@@ -39,17 +39,18 @@ _KEYS = {
 }
 
 
-class Home(RoostScreen):
+class Home(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "app.cancel"),
+        Binding("escape", "cancel"),
         Binding("ctrl+o", "open_result"),
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
     ]
 
-    def __init__(self, flags: AgentSettings) -> None:
+    def __init__(self, roost: Controller, flags: AgentSettings) -> None:
         super().__init__()
-        self.transcript = Transcript()
+        self.roost = roost
+        self.transcript = roost.transcript
         self.prompt = Prompt(_COMMANDS)
         self._status = Static(id="keys")
         self._flags = flags
@@ -64,7 +65,7 @@ class Home(RoostScreen):
     def on_mount(self) -> None:
         self.roost.servers_changed.subscribe(self, lambda _: self.show_status())
         self.show_status()
-        self.roost.attach()
+        self.roost.attach()  # Only now, so that the input never waits for the daemon.
 
     def show_status(self) -> None:
         session, servers = self.roost.link.session, self.roost.servers.servers
@@ -117,16 +118,19 @@ class Home(RoostScreen):
         self.transcript.scroll_end(animate=False)
 
     def action_mcp(self) -> None:
-        self.app.push_screen(ServerPicker())
+        self.app.push_screen(ServerPicker(self.roost))
 
     def action_tools(self) -> None:
-        self.app.push_screen(ToolPicker())
+        self.app.push_screen(ToolPicker(self.roost))
 
     def action_trust(self) -> None:
-        self.roost.action_trust()
+        self.roost.start(self.roost.trust())
+
+    def action_cancel(self) -> None:
+        self.roost.cancel()
 
     def action_clear(self) -> None:
-        self.roost.action_cancel()
+        self.roost.cancel()
         self._turn = None
         self.transcript.clear()
         self._conversation = Conversation(self.transcript)

@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING
 from roost.async_client import AsyncClient, AsyncSession
 from roost.dial import NotRunning
 from roost.exchange import connection_lost
+from roost.redial import WATCH_SECONDS
 from roost_protocol.errors import RoostError
 from roost_protocol.events import EVENT_TYPES, Event, Goodbye, Info
 
 if TYPE_CHECKING:
     from roost.exchange import Json, SessionOptions
 
-_RETRY_SECONDS = 0.5
-
 
 class Link:
-    """`on_change` is told whenever `session` comes or goes."""
+    """The TUI's session, across daemons. `on_change` is told whenever `session` comes or goes."""
 
     def __init__(
         self,
@@ -61,7 +60,7 @@ class Link:
                 pass
             except RoostError as error:
                 self._report(error)
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(WATCH_SECONDS)
 
     async def _stay_attached(self, client: AsyncClient) -> None:
         self.session = await client.session(**self.options)
@@ -81,7 +80,7 @@ class Link:
         self._on_event(Info(_parting_words(goodbye)))
 
     def _report(self, error: RoostError) -> None:
-        """A broken config file fails every attempt until it is mended. Say so once."""
+        """Tells of a failure once: a broken config file fails every attempt until it is mended."""
         if not self._failure or self._failure.message != error.message:
             self._on_event(Info(error.message))
         self._failure = error

@@ -1,5 +1,6 @@
 """A server's stderr, followed live."""
 
+from roost.tui.controller import Controller
 from roost.tui.pager import Pager, TextView
 from roost_protocol.errors import RoostError
 from roost_protocol.events import Event, ServerLog, SessionStart
@@ -8,8 +9,9 @@ _KEPT_CHARACTERS = 1_000_000
 
 
 class LogView(TextView):
-    def __init__(self, server: str) -> None:
+    def __init__(self, roost: Controller, server: str) -> None:
         super().__init__(f"Log of {server}", Pager(follows=True))
+        self.roost = roost
         self._server = server
 
     def on_mount(self) -> None:

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from roost.cli.shared import target_of
 from roost.exchange import typed
 from roost.tui import text
-from roost.tui.dialogs import Confirmation
+from roost.tui.controller import Controller
 from roost.tui.logs import LogView
 from roost.tui.picker import Picker
 from roost.tui.tools import ToolPicker
@@ -35,7 +35,7 @@ class ServerPicker(Picker[ServerStatus]):
         Binding("r", "restart"),
         Binding("l", "logs"),
         Binding("d", "remove"),
-        Binding("t", "app.trust"),
+        Binding("t", "trust"),
     ]
     KEYS: ClassVar[dict[str, str]] = {
         "enter": "tools",
@@ -47,8 +47,9 @@ class ServerPicker(Picker[ServerStatus]):
     }
     FILTER_HINT = "Press / to filter"
 
-    def __init__(self) -> None:
+    def __init__(self, roost: Controller) -> None:
         super().__init__("MCP servers")
+        self.roost = roost
         self._name_width = 0
 
     def on_mount(self) -> None:
@@ -98,9 +99,9 @@ class ServerPicker(Picker[ServerStatus]):
     def choose(self, item: ServerStatus) -> None:
         self.set_focus(None)
         if item.needs_trust:
-            self.roost.action_trust()
+            self.action_trust()
         else:
-            self.app.push_screen(ToolPicker(item.name))
+            self.app.push_screen(ToolPicker(self.roost, item.name))
 
     def action_filter(self) -> None:
         self.set_focus(self.filter)
@@ -114,9 +115,12 @@ class ServerPicker(Picker[ServerStatus]):
             super().action_back()
         self.set_focus(None)
 
+    def action_trust(self) -> None:
+        self.roost.start(self.roost.trust())
+
     def action_logs(self) -> None:
         if server := self._in_session():
-            self.app.push_screen(LogView(server.name))
+            self.app.push_screen(LogView(self.roost, server.name))
 
     def action_restart(self) -> None:
         if server := self._in_session():
@@ -142,7 +146,7 @@ class ServerPicker(Picker[ServerStatus]):
             f"This deletes its entry from\n{roost.short_path(server.source)}\n\n"
             "Other programs that read the file lose the server too. A backup is kept."
         )
-        if await roost.push_screen_wait(Confirmation(f"Remove {server.name}?", details, "remove")):
+        if await roost.confirm(f"Remove {server.name}?", details, "remove"):
             edited = typed(await roost.link.request("servers.remove", name=server.name), Edited)
             lines = [f"Removed {server.name} from {roost.short_path(edited.file)}.", *edited.notes]
             if edited.backup:

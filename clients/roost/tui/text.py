@@ -27,6 +27,11 @@ def line(text: str, style: str = "", longest: int = 500) -> Text:
     return plain(one_line(clipped(text, longest)), style)
 
 
+def start_of(text: str, longest: int) -> Text:
+    """The start of a text of any length, with its line breaks."""
+    return plain(clipped(text, longest))
+
+
 def row(*cells: tuple[Text, int]) -> Text:
     """Cuts or pads each cell to its width."""
     for cell, room in cells:

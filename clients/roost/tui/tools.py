@@ -6,8 +6,8 @@ from typing import ClassVar
 from rich.text import Text
 from textual import work
 
-from roost.cli.output import clipped
 from roost.tui import text
+from roost.tui.controller import Controller
 from roost.tui.form import MOST_FIELDS, CallForm, signature
 from roost.tui.picker import Picker
 from roost_protocol.errors import RoostError
@@ -22,8 +22,9 @@ class ToolPicker(Picker[Tool]):
     KEYS: ClassVar[dict[str, str]] = {"enter": "call", "↑↓": "choose", "shift+↑↓": "scroll details"}
     FILTER_HINT = "Type to filter"
 
-    def __init__(self, server: str | None = None) -> None:
+    def __init__(self, roost: Controller, server: str | None = None) -> None:
         super().__init__("Tools" if server is None else f"Tools of {server}")
+        self.roost = roost
         self._server = server
         self._name_width = 0
 
@@ -64,7 +65,7 @@ class ToolPicker(Picker[Tool]):
         parameters = outline(item.input_schema)
         lines = [text.line(item.name, f"bold {text.ACCENT}")]
         if item.description:
-            lines.append(text.plain(clipped(item.description.strip(), _LONGEST_DESCRIPTION)))
+            lines.append(text.start_of(item.description.strip(), _LONGEST_DESCRIPTION))
         lines.append(Text() if parameters else text.plain("\nNo parameters.", text.FAINT))
         lines += (Text("  " * depth) + signature(each) for depth, each in parameters[:MOST_FIELDS])
         if rest := [each.name for _, each in parameters[MOST_FIELDS:]]:
@@ -72,4 +73,4 @@ class ToolPicker(Picker[Tool]):
         return Text("\n").join(lines)
 
     def choose(self, item: Tool) -> None:
-        self.app.push_screen(CallForm(item))
+        self.app.push_screen(CallForm(self.roost, item))

@@ -1,8 +1,6 @@
-"""What all screens have in common."""
+"""The frame of every screen but the first."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,17 +9,8 @@ from textual.widgets import Static
 
 from roost.tui import text
 
-if TYPE_CHECKING:
-    from roost.tui.app import RoostApp
 
-
-class RoostScreen(Screen[None]):
-    @property
-    def roost(self) -> RoostApp:
-        return cast("RoostApp", self.app)
-
-
-class View(RoostScreen):
+class View(Screen[None]):
     """A heading, a body, and a line that names the keys."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
