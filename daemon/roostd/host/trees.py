@@ -119,10 +119,13 @@ class Trees:
 
 
 def memory_by_tag(among: range) -> dict[int, int]:
-    return {
-        tag: sum(stat.resident_bytes for stat in _with_descendants(tagged).values())
-        for tag, tagged in _find_tagged(among).items()
-    }
+    try:
+        return {
+            tag: sum(stat.resident_bytes for stat in _with_descendants(tagged).values())
+            for tag, tagged in _find_tagged(among).items()
+        }
+    except OSError:
+        return {}
 
 
 def _answer(questions: list[_Question]) -> list[set[Process]]:
