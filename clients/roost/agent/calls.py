@@ -16,11 +16,14 @@ _INTERRUPTED = "The call was interrupted. It may have taken effect."
 
 @dataclass(eq=False)
 class ToolCall:
-    """`arguments` is meant to be JSON. `result` is None until the call has ended."""
+    """One call. `arguments` is meant to be JSON. `result` is None until the call has ended."""
 
     name: str = ""
     arguments: str = ""
     id: str = ""
+    # What else the endpoint put in the call and in its `function`. It wants them back.
+    extras: dict[str, Any] = field(default_factory=dict)
+    function_extras: dict[str, Any] = field(default_factory=dict)
     result: str | None = None
     is_error: bool = False
     seconds: float = 0
@@ -34,7 +37,7 @@ class ToolCall:
             raise RoostError(Code.INVALID_PARAMS, message) from None
 
     async def run(self, request_json: Callable[..., Awaitable[bytes]]) -> None:
-        """A failure becomes the result. Only a lost daemon is raised too: no call can follow."""
+        """Makes the call. A failure becomes the result; a lost daemon is raised as well."""
         started = time.monotonic()
         text, is_error = _INTERRUPTED, True
         try:

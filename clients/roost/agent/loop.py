@@ -53,8 +53,11 @@ class Conversation:
         for step in range(1, max_steps + 1):
             reply = await self._ask(model, turn.tools)
             self._observer.reply_ended(reply)
-            if reply.finish_reason == "length":
-                self._observer.note("The model's reply was cut off at its token limit.")
+            if flaw := reply.flaw:
+                if reply.text and not reply.refusal:  # So that the next prompt can say "go on".
+                    self._messages.append({"role": "assistant", "content": reply.text})
+                unmade = " None of its calls was made." if reply.calls else ""
+                raise RoostError(Code.SERVER_ERROR, flaw + unmade)
             if not reply.calls:
                 self._messages.append({"role": "assistant", "content": reply.text})
                 return reply.text
@@ -67,7 +70,7 @@ class Conversation:
         )
 
     async def _ask(self, model: Model, tools: list[Tool]) -> Reply:
-        """An endpoint refuses a whole request for one odd schema, so retry with plainer ones."""
+        """Gets one reply. If it is refused, tries plainer schemas: one odd one may be the cause."""
         from roost.agent.model import Refused
 
         simplified = set(self._simplified)
@@ -101,7 +104,12 @@ class Conversation:
         finally:
             requests = list(map(_call_request, reply.calls))
             self._messages.append(
-                {"role": "assistant", "content": reply.text, "tool_calls": requests}
+                {
+                    "role": "assistant",
+                    "content": reply.text,
+                    "tool_calls": requests,
+                    **reply.reasoning,
+                }
             )
             self._messages += (
                 {"role": "tool", "tool_call_id": call.id, "content": result_for_model(call)}
@@ -118,15 +126,16 @@ def result_for_model(call: ToolCall) -> str:
 
 
 def _call_request(call: ToolCall) -> dict[str, Any]:
-    """Endpoints parse the history, and would refuse all of it for arguments that are not JSON."""
+    """A call for the history. Arguments that are not JSON would get all of it refused."""
     try:
         arguments = call.arguments if call.parsed_arguments() else "{}"
     except RoostError:
         arguments = "{}"
     return {
+        **call.extras,
         "id": call.id,
         "type": "function",
-        "function": {"name": call.name, "arguments": arguments},
+        "function": {**call.function_extras, "name": call.name, "arguments": arguments},
     }
 
 
@@ -136,7 +145,7 @@ def _with_hint(refusal: RoostError, tools: list[Tool]) -> RoostError:
 
 
 def _open_model(settings: ModelSettings) -> Model:
-    """Runs in a thread: `openai` is optional, and takes half a second to import."""
+    """Makes the model. Call it in a thread: the optional `openai` is slow to import."""
     from roost.agent.model import Model
 
     return Model(settings)

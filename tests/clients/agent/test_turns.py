@@ -203,3 +203,79 @@ def test_what_is_missing_is_named_and_nothing_starts(world):
     roost = world.spawn(sys.executable, "-c", hidden, "-p", "Go", *model.flags)
     assert b"`agent` extra" in roost.communicate()[1]
     assert (model.requests, journal.of("start")) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("reason", "said"),
+    [
+        ("length", "token limit"),
+        ("MAX_TOKENS", "token limit"),
+        ("content_filter", "content filter"),
+        ("insufficient_system_resource", "insufficient_system_resource"),
+    ],
+)
+def test_a_reply_that_was_stopped_runs_no_tool(world, reason, said):
+    journal = world.journal()
+    world.configure(s=fake(*journal.option))
+    pieces = [{"index": 0, "id": "1", "function": {"name": "mcp__s__echo"}}]
+    model = Endpoint(world, stream_of([{"tool_calls": pieces}], reason), "Done.")
+    done = world.cli("-p", "Go", *model.flags, status=1)
+    assert said in done.stderr and "None of its calls was made" in done.stderr
+    assert journal.calls() == []
+
+
+@pytest.mark.parametrize(
+    ("deltas", "reason", "said"),
+    [
+        ([{"refusal": "I will"}, {"refusal": " not."}], "stop", "refused: I will not."),
+        ([{"content": "Half an"}], "content_filter", "content filter"),
+        ([{"content": "Half an"}], "length", "token limit"),
+    ],
+)
+def test_a_refusal_or_half_an_answer_fails_the_turn(world, deltas, reason, said):
+    model = Endpoint(world, stream_of(deltas, reason))
+    report = json.loads(world.cli("-p", "Go", *model.flags, "--json", status=1).stdout)
+    assert report["answer"] is None and said in report["error"]
+    assert report["steps"][0]["text"] == deltas[0].get("content", "")
+
+
+def test_what_else_a_call_carries_is_sent_back(world):
+    world.configure(s=fake())
+    signed = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+    function = {"name": "mcp__s__echo", "arguments": "{}", "thought_signature": "inner"}
+    deltas = [
+        {"reasoning_content": "Let me"},
+        {"reasoning_content": " see.", "tool_calls": [{"index": 0, "id": "1", **signed}]},
+        {"tool_calls": [{"index": 0, "function": function, "extra_content": None}]},
+    ]
+    model = Endpoint(world, stream_of(deltas, "tool_calls"), "Done.")
+    world.cli("-p", "Go", *model.flags)
+    assert model.requests[1]["messages"][1] == {
+        "role": "assistant",
+        "content": "",
+        "reasoning_content": "Let me see.",
+        "tool_calls": [{"id": "1", "type": "function", "function": function, **signed}],
+    }
+
+
+NESTED = {"name": "nested", "inputSchema": {"properties": {"x": {"$ref": "#/nowhere"}}}}
+
+
+@pytest.mark.parametrize(("failures", "status"), [(3, 0), (5, 0), (6, 1)])
+def test_an_outage_simplifies_no_schema(world, failures, status):
+    world.configure(s=world.fake_with([NESTED]))
+    model = Endpoint(world, *[Refusal(500, "Invalid schema: mcp__s__nested")] * failures, "Fine.")
+    done = world.cli("-p", "Go", *model.flags, status=status)
+    assert "answered 500" in done.stderr if status else done.stdout == "Fine.\n"
+    offered = [tool["function"] for each in model.requests for tool in each.get("tools", [])]
+    assert all("$ref" in json.dumps(function["parameters"]) for function in offered)
+
+
+def test_a_schema_that_always_gets_a_500_is_simplified(world):
+    def strict(request):
+        schemas = [tool["function"]["parameters"] for tool in request.get("tools", [])]
+        return Refusal(500, "Oops") if "$ref" in json.dumps(schemas) else "Fine."
+
+    world.configure(s=world.fake_with([NESTED]))
+    done = world.cli("-p", "Go", *Endpoint(world, strict).flags)
+    assert done.stdout == "Fine.\n" and "Simplified those of mcp__s__nested" in done.stderr
