@@ -23,7 +23,7 @@ _PYTHON_TYPES = {
 
 
 def from_pairs(pairs: list[tuple[str, str]], schema: dict[str, Any]) -> dict[str, Any]:
-    """An array is given as JSON, or by repeating its key."""
+    """Arguments from `key=value` pairs. An array is given as JSON, or by repeating its key."""
     known = {parameter.name: parameter for parameter in properties(schema)}
     is_open = schema.get("additionalProperties", not known) or "patternProperties" in schema
     arguments: dict[str, Any] = {}
@@ -44,7 +44,7 @@ def from_pairs(pairs: list[tuple[str, str]], schema: dict[str, Any]) -> dict[str
 
 
 def parse_value(text: str, parameter: Property, schema: dict[str, Any]) -> Any:
-    """Where a string is allowed, the text stays as typed: `007` and `null` may be meant."""
+    """One parameter's value. Where a string is allowed it stays as typed: `007` may be meant."""
     if "string" in parameter.types:
         return text
     try:
@@ -56,12 +56,37 @@ def parse_value(text: str, parameter: Property, schema: dict[str, Any]) -> Any:
     ):
         return value
     if "array" in parameter.types and not text.lstrip().startswith("["):
-        item = Property(parameter.name, parameter.items, schema, False)
+        item = item_of(parameter, schema)
         if "array" not in item.types:
             return [parse_value(text, item, schema)]
     raise _invalid(
         f"Parameter '{parameter.name}' takes {parameter.type_name}, written as JSON; got '{text}'."
     )
+
+
+def item_of(array: Property, schema: dict[str, Any]) -> Property:
+    return Property(array.name, array.items, schema, False)
+
+
+def choices(parameter: Property, schema: dict[str, Any]) -> dict[str, str]:
+    """The values that a parameter or its items may take, as typed, each with its title if any."""
+    if "array" in parameter.types:
+        parameter = item_of(parameter, schema)
+    found = dict.fromkeys(map(spelt, parameter.choices), "")
+    match parameter.schema:
+        case {"enumNames": list(titles)}:
+            found |= zip(found, map(str, titles), strict=False)
+        case {"oneOf": list(options)} | {"anyOf": list(options)}:
+            constants = (each for each in options if isinstance(each, dict) and "const" in each)
+            found |= {spelt(each["const"]): str(each.get("title", "")) for each in constants}
+    if not found and set(parameter.types) - {"null"} == {"boolean"}:
+        return {"true": "", "false": ""}
+    return found
+
+
+def spelt(value: object) -> str:
+    """A value as a person would type it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def parse_json(text: str | bytes) -> Any:

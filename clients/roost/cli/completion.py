@@ -1,43 +1,74 @@
-"""`roost completion SHELL`. Each script asks `roost __complete WORD...` for the candidates."""
+"""`roost completion SHELL`. Each script asks `roost __complete WORD...` for the candidates.
+
+That prints whole words, one a line. Where a path may be meant instead, it exits with `_PATH`.
+"""
+
+from __future__ import annotations
 
 import argparse
-import contextlib
 import re
+from collections.abc import Iterable
+from itertools import pairwise
 
+from roost import arguments
 from roost.cli import grammar
 from roost.client import Client
 from roost_protocol.errors import RoostError
 from roost_protocol.schemas import properties
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from roost.exchange import Json
+
+_PATH = 3
 _SCRIPTS = {
-    "bash": """\
-_roost() {
-    local words
-    read -ra words <<< "${COMP_LINE:0:COMP_POINT}x"
-    words[-1]=${words[-1]%x}
-    mapfile -t COMPREPLY < <(roost __complete "${words[@]:1}")
-    [[ ${COMPREPLY[0]} == *= ]] && compopt -o nospace
-}
-complete -o default -F _roost roost""",
-    "zsh": """\
+    # Bash breaks words at `=` and `:`, and replaces only what follows the last of them.
+    "bash": f"""\
+_roost() {{
+    local words found word kept= breaks=${{COMP_WORDBREAKS//[^=:]}}
+    read -a words <<< "${{COMP_LINE:0:COMP_POINT}}x"
+    words[-1]=${{words[-1]%x}}
+    COMPREPLY=()
+    found=$(roost __complete "${{words[@]:1}}")
+    (( $? == {_PATH} )) && compopt -o default
+    [[ $found ]] || return 0
+    [[ $breaks ]] && kept=${{words[-1]%"${{words[-1]##*[$breaks]}}"}}
+    while read -r word; do
+        word=${{word#"$kept"}}
+        COMPREPLY+=("${{word// /\\\\ }}")
+    done <<< "$found"
+    [[ ${{COMPREPLY[0]}} == *= ]] && compopt -o nospace
+    return 0
+}}
+complete -F _roost roost""",
+    "zsh": f"""\
 #compdef roost
-_roost() {
-    local -a found=(${(f)"$(roost __complete "${(@)words[2,CURRENT]}")"})
-    (( $#found )) || { _files; return }
-    compadd -S '' -- ${(M)found:#*=}
-    compadd -- ${found:#*=}
-}
-compdef _roost roost""",
-    "fish": """\
+_roost() {{
+    local -a found
+    found=(${{(f)"$(roost __complete "${{(@Q)words[2,CURRENT]}}")"}})
+    if (( $? == {_PATH} )); then
+        compset -P 1 '*='
+        _files
+        return
+    fi
+    compset -P 1 '*=' && found=(${{found#*=}})
+    compadd -S '' -- ${{(M)found:#*=}}
+    compadd -- ${{found:#*=}}
+}}
+if [[ $funcstack[1] == _roost ]]; then _roost; else compdef _roost roost; fi""",
+    # For a command that it does not know, fish completes paths, also after `=`.
+    "fish": f"""\
 function __roost_complete
     set -l current (commandline -ct)
-    roost __complete (commandline -opc)[2..] "$current"
+    set -l word (string unescape -- "$current")
+    roost __complete (commandline -opc)[2..] "$word"
+    test $status = {_PATH}; and complete -C "__roost_path $current"
 end
-complete -c roost -a '(__roost_complete)'""",
+complete -c roost -f -a '(__roost_complete)'""",
 }
 
-# A shell inserts candidates unquoted, and servers choose some of them.
-_is_plain = re.compile(r"[\w.=-]+").fullmatch
+# A shell may insert candidates unquoted, and servers choose some of them.
+_is_plain = re.compile(r"[\w.=/:+-]+( [\w.=/:+-]+)*").fullmatch
 
 
 def run(options: argparse.Namespace) -> int:
@@ -47,36 +78,66 @@ def run(options: argparse.Namespace) -> int:
 
 def complete(options: argparse.Namespace) -> int:
     *before, word = options.words or [""]
-    for candidate in _candidates(before, word):
+    try:
+        candidates = _candidates(before, word)
+    except RoostError:  # No daemon runs, so servers and tools are not known.
+        candidates = None if "=" in word else ()
+    for candidate in candidates or ():
         if candidate.startswith(word) and _is_plain(candidate):
             print(candidate)
-    return 0
+    return _PATH if candidates is None else 0
 
 
-def _candidates(before: list[str], word: str) -> list[str]:
+def _candidates(before: list[str], word: str) -> Iterable[str] | None:
+    """The words that may follow `before`, or None for a path."""
     command = before[0] if before and before[0] in grammar.COMMANDS else None
     actions = (grammar.command_parser(command) if command else grammar.main_parser())._actions
     flags = {flag: action for action in actions for flag in action.option_strings}
-    if before and before[-1] in flags and flags[before[-1]].nargs != 0:
-        return list(flags[before[-1]].choices or ())
+    valued = {flag for flag, action in flags.items() if action.nargs != 0}
+    key, equals, _ = word.partition("=")
+    if command == "add" and "--" in before:
+        return None
+    if before and before[-1] in valued:
+        return _values(flags[before[-1]])
+    if equals and key in valued:
+        return _values(flags[key], f"{key}=")
     if word.startswith("-"):
-        return list(flags)
+        return flags
     if command is None:
-        return [] if before else list(grammar.COMMANDS)
-    with contextlib.suppress(RoostError):
-        if command in ("call", "tools", "logs", "restart", "remove"):
-            return _from_daemon(command, before[1:])
-    return [choice for a in actions if not a.option_strings for choice in a.choices or ()]
+        return () if before else grammar.COMMANDS
+
+    given = [now for last, now in pairwise(before) if last not in valued and now[:1] != "-"]
+    if command == "call" and given:
+        return _arguments(given[0], word)
+    wanted = [action for action in actions if not action.option_strings][len(given) :]
+    if not wanted or command == "add":
+        return ()
+    if wanted[0].metavar == "SERVER":
+        return _known("servers")
+    if command in ("call", "tools"):
+        return _known("tools")
+    return _values(wanted[0])
 
 
-def _from_daemon(command: str, words: list[str]) -> list[str]:
-    """Only what a running daemon already knows: pressing Tab starts nothing."""
+def _values(action: argparse.Action, prefix: str = "") -> list[str] | None:
+    if action.metavar in ("FILE", "FOLDER"):
+        return None
+    return [f"{prefix}{choice}" for choice in action.choices or ()]
+
+
+def _arguments(tool: str, word: str) -> list[str] | None:
+    """A tool's keys, or after `key=` the values that it lists. Any other value may be a path."""
+    schema = _known("tools").get(tool, {}).get("inputSchema", {})
+    parameters = {each.name: each for each in properties(schema)}
+    key, equals, _ = word.partition("=")
+    if not equals:
+        return [f"{name}=" for name in parameters]
+    choices = arguments.choices(parameters[key], schema) if key in parameters else {}
+    return [f"{key}={choice}" for choice in choices] or None
+
+
+def _known(kind: str) -> dict[str, Json]:
+    """The servers or the tools by name, from a running daemon: pressing Tab starts nothing."""
     with Client(start=False) as client:
         session = client.session(warm_up="none", one_shot=True, events=[])
-        if command not in ("call", "tools"):
-            return [server["name"] for server in session.request("servers.list")["servers"]]
-        tools = {tool["name"]: tool for tool in session.request("tools.list")["tools"]}
-    chosen = next((tools[word] for word in words if word in tools), None)
-    if chosen is None:
-        return list(tools)
-    return [f"{each.name}=" for each in properties(chosen["inputSchema"]) if command == "call"]
+        return {each["name"]: each for each in session.request(f"{kind}.list")[kind]}
