@@ -20,7 +20,7 @@ SERVERS = {
 
 async def photograph(world: World) -> list[str]:
     world.configure(SERVERS)
-    async with open_tui(world, size=(100, 16)) as tui:
+    async with open_tui(world, size=(100, 18)) as tui:
 
         async def call(search: str, *values: str) -> None:
             await tui.enter("/tools")
@@ -33,13 +33,21 @@ async def photograph(world: World) -> list[str]:
             await tui.press("enter", "escape", "escape", "escape")
 
         await tui.sees("MCP ready: 4/4")
+        await tui.enter("/tools")
+        await tui.sees("> mcp__")
+        await tui.enter("get_current_time")
+        await tui.sees("Call mcp__time__")
+        await tui.enter("Asia/Tokyo")
+        await tui.sees("day_of_week")
+        form = tui.app.export_screenshot(title="/tools")
+        await tui.press("escape", "escape", "escape")
         await call("get_sum", "19", "23")
         await call("long_running", "10", "10")
         await tui.sees("4/10")
         transcript = tui.app.export_screenshot(title="roost")
         await tui.enter("/mcp")
         await tui.sees("filesystem connected")
-        return [transcript, tui.app.export_screenshot(title="/mcp")]
+        return [transcript, form, tui.app.export_screenshot(title="/mcp")]
 
 
 def stack(images: list[str]) -> str:

@@ -6,9 +6,9 @@ import statistics
 import time
 
 from textual.events import Key
-from textual.widgets import Input
 
 from roost.tui.blocks import CallBlock
+from roost.tui.editing import TextEditor
 from tests.clients.tui.driver import open_tui
 
 RUNS = 3
@@ -38,7 +38,7 @@ def call_ms(host, tool, arguments):
             await tui.sees(f"> mcp__s0__{tool}")
             await tui.press("enter")
             form = tui.app.screen
-            form.query(Input).last().value = json.dumps(arguments)
+            form.query(TextEditor).last().text = json.dumps(arguments)
             return [await once(tui, form) for _ in range(RUNS)]
 
     async def once(tui, form):

@@ -20,7 +20,7 @@ _BAR_CELLS = 20
 
 
 class Block(Widget):
-    """One widget however many lines it has, which keeps a long transcript quick."""
+    """One entry. It is one widget however many lines it has, which keeps a transcript quick."""
 
     def __init__(self, head: Text, mark: str = "*", style: str = text.ACCENT) -> None:
         super().__init__()
@@ -71,10 +71,11 @@ class LiveCall:
 
 
 class CallBlock(Block):
-    """Looks at a running call ten times a second, so a flood of progress costs no drawing."""
+    """A call and its outcome. It polls while the call runs, so a flood of progress is cheap."""
 
-    def __init__(self, live: LiveCall) -> None:
+    def __init__(self, live: LiveCall, *, previews: bool = True) -> None:
         super().__init__(Text())
+        self._previews = previews
         self.live = live
 
     def on_mount(self) -> None:
@@ -104,7 +105,8 @@ class CallBlock(Block):
         else:
             seconds = call.seconds
             self.mark = text.plain(*(("✗", text.BAD) if call.is_error else ("✓", text.GOOD)))
-            self.lines = [_preview(call.result, is_error=call.is_error)]
+            is_shown = self._previews or not call.result
+            self.lines = [_preview(call.result, is_error=call.is_error)] if is_shown else []
         elapsed = f"{seconds * 1000:.0f}ms" if seconds < 1 else duration(seconds)
         self.head = text.line(call.name, "bold") + text.plain(f"  {elapsed}  ", text.FAINT)
         self.head += text.line(call.arguments, text.FAINT)
@@ -125,7 +127,7 @@ def _progress(live: LiveCall) -> Text:
 
 
 def _preview(result: str, *, is_error: bool) -> Text:
-    """An error gets more room, since its remedy comes last."""
+    """The start of a result. An error gets more room, since its remedy comes last."""
     if not result:
         return text.plain("no output", text.FAINT)
     most_lines, most_characters = (12, 1200) if is_error else (4, 280)

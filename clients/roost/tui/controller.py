@@ -18,6 +18,7 @@ from roost.cli.shared import describe_project
 from roost.exchange import typed
 from roost.tui.blocks import LiveCall
 from roost.tui.dialogs import Approval, Confirmation
+from roost.tui.form import Draft
 from roost.tui.link import Link
 from roost.tui.transcript import Transcript
 from roost_protocol import events
@@ -41,6 +42,7 @@ class Controller:
         self.transcript = Transcript()
         self.servers = ServerList([], [])
         self.skipped_servers: list[ServerStatus] = []
+        self.drafts: dict[str, Draft] = {}  # By tool. Never stored: they may hold secrets.
         self.servers_changed = Signal[None](app, "servers_changed")
         self.daemon_events = Signal[events.Event](app, "daemon_events")
         self._app = app

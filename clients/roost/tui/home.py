@@ -89,9 +89,9 @@ class Home(Screen[None]):
         return self._turn is not None and not self._turn.is_finished
 
     async def on_input_submitted(self) -> None:
-        line = self.prompt.value.strip()
+        line = self.prompt.typed.strip()
         if re.fullmatch(r"/\w*", line):  # A prompt may begin with a path.
-            await self._run_command(self.prompt.take())
+            await self._run_command(self.prompt.take().strip())
         elif line and self._is_answering:
             self.notify("The model is still at work. Wait for it, or press Escape to cancel.")
         elif line:
@@ -137,11 +137,9 @@ class Home(Screen[None]):
         self.show_status()
 
     def action_help(self) -> None:
-        rows = [Text("Anything but a command goes to the model, with the tools connected by then.")]
-        for table in (_COMMANDS, _KEYS):
-            rows.append(Text())
-            rows += (Text.assemble((f"{key:<11}", text.ACCENT), table[key]) for key in table)
-        self.transcript.add(Block(Text("\n").join(rows)))
+        intro = Text("Anything but a command goes to the model, with the tools connected by then.")
+        tables = map(text.key_table, (_COMMANDS, _KEYS))
+        self.transcript.add(Block(Text("\n\n").join([intro, *tables])))
 
     def action_quit(self) -> None:
         self.app.exit()

@@ -110,6 +110,12 @@ class Pager(Widget, can_focus=True):
 
 class TextView(View):
     KEYS: ClassVar[dict[str, str]] = {"↑↓": "scroll", "pgup/pgdn": "page", "home/end": "jump"}
+    MORE_KEYS: ClassVar[dict[str, str]] = {
+        "j k": "scroll",
+        "space b": "page",
+        "g G": "jump",
+        "q": "back",
+    }
 
     def __init__(self, heading: str, pager: Pager) -> None:
         super().__init__(heading)

@@ -8,13 +8,14 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
+from textual.containers import Container, VerticalScroll
 from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from roost.tui import text
+from roost.tui.editing import LineEditor
 from roost.tui.view import View
 
 
@@ -26,26 +27,42 @@ Item = TypeVar("Item", bound=Named)
 
 
 class Picker(View, Generic[Item]):
-    """A filter, the rows that match it, and the details of the row under the cursor."""
+    """A filter, the rows that match it, and the details of the row under the cursor.
+
+    Letters are typed into the filter while it has the focus, and are commands otherwise.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1)"),
-        Binding("down", "move(1)"),
+        Binding("up,k", "move(-1)"),
+        Binding("down,j", "move(1)"),
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
+        Binding("home,g", "jump(0)", priority=True),
+        Binding("end,G", "jump(1)", priority=True),
+        Binding("slash", "filter", priority=True),
+        Binding("tab", "toggle_filter", priority=True),
         Binding("shift+up", "scroll_details(-1)"),
         Binding("shift+down", "scroll_details(1)"),
         Binding("enter", "choose"),
     ]
-    FILTER_HINT: ClassVar[str]
+    MORE_KEYS: ClassVar[dict[str, str]] = {
+        "↑↓ j k": "move",
+        "pgup pgdn": "move by a page",
+        "home end": "go to the first or the last",
+        "shift+↑↓": "scroll the details",
+        "/": "filter",
+        "tab": "leave the filter, so that letters are commands",
+        "esc q": "clear the filter, or go back",
+    }
 
     def __init__(self, heading: str) -> None:
         super().__init__(heading)
-        self.filter = Input(placeholder=self.FILTER_HINT, compact=True, select_on_focus=False)
+        self.filter = _Filter(placeholder=_Filter.IDLE, compact=True, select_on_focus=False)
         self.items: Sequence[Item] = ()
         self.matches: list[Item] = []
         self.cursor = 0
         self._haystacks: list[str] = []
+        self._suggested: Sequence[str] = ()
         self._rows = _Rows(self)
         self._details = VerticalScroll(Static(), id="details", can_focus=False)
 
@@ -53,7 +70,7 @@ class Picker(View, Generic[Item]):
         raise NotImplementedError
 
     def details_of(self, item: Item | None) -> Text:
-        """None stands for an empty list."""
+        """What the details pane shows. None stands for an empty list."""
         raise NotImplementedError
 
     def searchable(self, item: Item) -> str:
@@ -64,18 +81,27 @@ class Picker(View, Generic[Item]):
 
     def compose_body(self) -> ComposeResult:
         yield self.filter
-        yield self._rows
-        yield self._details
+        with Container(classes="panes"):
+            yield self._rows
+            yield self._details
 
     @property
     def current(self) -> Item | None:
         return self.matches[self.cursor] if self.matches else None
 
     def show(self, items: Sequence[Item]) -> None:
-        """The cursor stays on its item, so that a live update cannot redirect the next key."""
-        name = self.current and self.current.name
+        """Replaces the items. The cursor stays on its own, so the next key is not redirected."""
+        name = self.current.name if self.current else None
         self.items = items
         self._haystacks = [self.searchable(item).casefold() for item in items]
+        self._match_around(name)
+
+    def suggest(self, names: Sequence[str]) -> None:
+        """Adds the items that a search has found for the filter's text, best first."""
+        self._suggested = names
+        self._match_around(self.current.name if self.current and self.cursor else None)
+
+    def _match_around(self, name: str | None) -> None:
         self._match()
         places = (place for place, item in enumerate(self.matches) if item.name == name)
         self.move_to(next(places, self.cursor))
@@ -93,19 +119,24 @@ class Picker(View, Generic[Item]):
         self._details.query_one(Static).update(details)
 
     def _match(self) -> None:
-        """Every word must occur. Items that have them all in their name come first."""
-        words = self.filter.value.casefold().split()
+        """Orders the matches: every word in the name, then suggested, then every word anywhere."""
+        words = self.filter.typed.casefold().split()
         found = list(zip(self.items, self._haystacks, strict=True))
         for word in words:
             found = [pair for pair in found if word in pair[1]]
         self.matches = [item for item, _ in found]
         if words:
-            self.matches.sort(key=lambda item: not all(w in item.name.casefold() for w in words))
+            by_name = {item.name: item for item in self.items}
+            literal = [item.name for item in self.matches]
+            named = [name for name in literal if all(word in name.casefold() for word in words)]
+            names = dict.fromkeys([*named, *self._suggested, *literal])
+            self.matches = [by_name[name] for name in names if name in by_name]
         self._rows.virtual_size = Size(0, len(self.matches))
         total = f"{len(self.items):,}"
         self.annotate_heading(f"{len(self.matches):,} of {total}" if words else total)
 
     def on_input_changed(self) -> None:
+        self._suggested = ()
         self._match()
         self.move_to(0)
 
@@ -117,6 +148,15 @@ class Picker(View, Generic[Item]):
 
     def action_page(self, pages: int) -> None:
         self.action_move(pages * self._rows.size.height)
+
+    def action_jump(self, to_end: int) -> None:
+        self.move_to(len(self.matches) if to_end else 0)
+
+    def action_filter(self) -> None:
+        self.set_focus(self.filter)
+
+    def action_toggle_filter(self) -> None:
+        self.set_focus(None if self.focused else self.filter)
 
     def action_scroll_details(self, direction: int) -> None:
         self._details.scroll_relative(y=3 * direction, animate=False)
@@ -130,6 +170,23 @@ class Picker(View, Generic[Item]):
             self.filter.clear()
         else:
             super().action_back()
+
+
+class _Filter(LineEditor):
+    IDLE, FOCUSED = "Press / to filter", "Type to filter"
+
+    def on_focus(self) -> None:
+        self.placeholder = self.FOCUSED
+
+    def on_blur(self) -> None:
+        self.placeholder = self.IDLE
+
+    async def on_key(self, event: events.Key) -> None:
+        """No filter starts with `/` or `?`, so there they mean what they mean in the list."""
+        if not self.value and event.character in ("/", "?"):
+            event.prevent_default().stop()
+            if event.character == "?":
+                await self.screen.run_action("help")
 
 
 class _Rows(ScrollView, Generic[Item], can_focus=False):

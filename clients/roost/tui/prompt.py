@@ -3,17 +3,13 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from textual import events
 from textual.binding import Binding, BindingType
 from textual.suggester import SuggestFromList
-from textual.widgets import Input
 
-from roost.tui.text import spelt_out
-
-_LINE_BREAK = "↵"
+from roost.tui.editing import LineEditor
 
 
-class Prompt(Input):
+class Prompt(LineEditor):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "recall(-1)"),
         Binding("down", "recall(1)"),
@@ -31,11 +27,11 @@ class Prompt(Input):
 
     def take(self) -> str:
         """Empties the input, and returns what it held."""
-        line = self.value.strip()
-        self._history[-1:] = [line, ""]
+        line = self.typed.strip("\n")  # Spaces may be the indentation of pasted code.
+        self._history[-1:] = [self.value, ""]
         self._place = len(self._history) - 1
         self.clear()
-        return line.replace(_LINE_BREAK, "\n")
+        return line
 
     def action_recall(self, step: int) -> None:
         if self._place == len(self._history) - 1:
@@ -43,8 +39,3 @@ class Prompt(Input):
         self._place = max(0, min(self._place + step, len(self._history) - 1))
         self.value = self._history[self._place]
         self.cursor_position = len(self.value)
-
-    def on_paste(self, event: events.Paste) -> None:
-        event.prevent_default().stop()  # Input would keep only the first line.
-        lines = map(spelt_out, event.text.splitlines())
-        self.replace(_LINE_BREAK.join(lines), *self.selection)

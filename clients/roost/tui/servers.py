@@ -27,11 +27,10 @@ _REFRESH_SECONDS = 2  # For memory and uptime, which no event announces.
 
 
 class ServerPicker(Picker[ServerStatus]):
-    """Letters are commands here, so the filter has the focus only after `/`."""
+    """The servers and their commands. It opens on the list, where letters are commands."""
 
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter"),
         Binding("r", "restart"),
         Binding("l", "logs"),
         Binding("d", "remove"),
@@ -45,7 +44,6 @@ class ServerPicker(Picker[ServerStatus]):
         "t": "trust",
         "/": "filter",
     }
-    FILTER_HINT = "Press / to filter"
 
     def __init__(self, roost: Controller) -> None:
         super().__init__("MCP servers")
@@ -102,9 +100,6 @@ class ServerPicker(Picker[ServerStatus]):
             self.action_trust()
         else:
             self.app.push_screen(ToolPicker(self.roost, item.name))
-
-    def action_filter(self) -> None:
-        self.set_focus(self.filter)
 
     def action_move(self, rows: int) -> None:
         self.set_focus(None)

@@ -1,5 +1,7 @@
 """Makes styled text. What a server, a model or a file wrote passes through here, and stays text."""
 
+from collections.abc import Mapping
+
 from rich.cells import cell_len
 from rich.text import Text
 
@@ -10,7 +12,7 @@ ACCENT, GOOD, WAITING, BAD, FAINT = "cyan", "green", "yellow", "red", "dim"
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Widgets read a `str` as markup, so they are only ever given a `Text`."""
+    """Text that is safe to show. Widgets are never given a `str`, which they read as markup."""
     return Text.assemble((spelt_out(text), style))
 
 
@@ -37,6 +39,11 @@ def row(*cells: tuple[Text, int]) -> Text:
     for cell, room in cells:
         cell.truncate(max(room, 1), overflow="ellipsis", pad=True)
     return Text("  ").join(cell for cell, _ in cells)
+
+
+def key_table(meanings: Mapping[str, str]) -> Text:
+    rows = (Text.assemble((f"{key:<11}", ACCENT), does) for key, does in meanings.items())
+    return Text("\n").join(rows)
 
 
 def key_hints(**meanings: str) -> Text:

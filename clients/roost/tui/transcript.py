@@ -18,7 +18,7 @@ _KEPT_BLOCKS = 300
 
 
 class Transcript(VerticalScroll, can_focus=False):
-    """It is also the agent loop's observer."""
+    """The entries so far, which follow the daemon's events and observe the agent loop."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class Transcript(VerticalScroll, can_focus=False):
     def call_of(
         self, event: events.ToolStart | events.ToolUpdate | events.ApprovalRequested
     ) -> LiveCall | None:
-        """The daemon takes up the calls of one tool in the order in which they were made."""
+        """The call that an event is about. The daemon takes up one tool's calls in their order."""
         self._in_flight = [live for live in self._in_flight if live.call.result is None]
         for live in self._in_flight:
             if live.call.name == event.tool and live.request_id in (None, event.request_id):

@@ -1,20 +1,27 @@
-"""The frame of every screen but the first."""
+"""The frame of every screen but the first, and the list of its keys."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
+from textual.containers import VerticalScroll
+from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
 from roost.tui import text
 
 
 class View(Screen[None]):
-    """A heading, a body, and a line that names the keys."""
+    """A heading, a body, and a line that names `KEYS`. The help adds `MORE_KEYS`."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "back"),
+        Binding("question_mark,f1", "help"),
+    ]
     KEYS: ClassVar[dict[str, str]] = {}
+    MORE_KEYS: ClassVar[dict[str, str]] = {}
+    HELP_KEY: ClassVar[str] = "?"
 
     def __init__(self, heading: str) -> None:
         super().__init__()
@@ -23,7 +30,7 @@ class View(Screen[None]):
     def compose(self) -> ComposeResult:
         yield Static(text.line(self._heading, "bold"), id="heading")
         yield from self.compose_body()
-        yield Static(text.key_hints(**self.KEYS, esc="back"), id="keys")
+        yield Static(text.key_hints(**self.KEYS, **{self.HELP_KEY: "keys"}, esc="back"), id="keys")
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
@@ -34,4 +41,24 @@ class View(Screen[None]):
 
     def action_back(self) -> None:
         if self.is_active:
+            self.dismiss()
+
+    def action_help(self) -> None:
+        self.app.push_screen(KeyHelp(self.KEYS | self.MORE_KEYS))
+
+
+class KeyHelp(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,f1,enter", "close")]
+
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll() as box:
+            box.border_title, box.border_subtitle = "Keys", "esc closes"
+            yield Static(text.key_table(self._keys))
+
+    def action_close(self) -> None:
+        if self.is_active:  # A second key may have been on its way.
             self.dismiss()

@@ -209,3 +209,39 @@ async def test_escapes_and_markup_stay_text_in_every_view(world):
         await sees("Tools of *", "> * *", "* string *")
         await tui.press("enter")
         await sees("Call", "* string * *")
+
+
+async def test_the_filter_finds_tools_by_what_they_do(world):
+    tools = {"mkdir": "Creates a directory.", "ls": "Lists files.", "folder_size": "Adds up."}
+    listed = [{"name": n, "description": d, "inputSchema": {}} for n, d in tools.items()]
+    world.configure(s=world.fake_with(listed), other=world.fake_with(listed[:1]))
+    async with open_tui(world) as tui:
+        await tui.sees("MCP ready")
+        await tui.enter("/mcp")
+        await tui.sees("MCP servers", "> s connected")
+        await tui.press("enter")
+        await tui.sees("Tools of s 3")
+        await tui.type("folder")
+        await tui.sees("2 of 3", "> folder_size Adds up. mkdir")
+        await tui.press("escape")
+        await tui.enter("listing")
+        await tui.sees("Call mcp__s__ls")
+
+
+async def test_the_keys_of_lists(world):
+    names = ["alpha", "jq", "omega"]
+    world.configure({name: world.fake_with(names) for name in names})
+    async with open_tui(world) as tui:
+        await tui.sees("MCP ready")
+        await tui.enter("/mcp")
+        for key, shown in (
+            *(("j", "> jq"), ("end", "> omega"), ("k", "> jq"), ("home", "> alpha")),
+            *(("question_mark", "go to the first or the last"), ("q", "> alpha")),
+            *(("enter", "Tools of alpha 3"), ("end", "> omega"), ("home", "> alpha")),
+            *(("question_mark", "leave the filter"), ("escape", "Type to filter")),
+            *(("tab", "Press / to filter"), ("j", "> jq"), ("slash", "Type to filter")),
+            *(("j", "1 of 3"), ("q", "jq > jq"), ("tab", "1 of 3"), ("q", "Tools of alpha 3")),
+            *(("q", "MCP servers"), ("q", "Type a prompt")),
+        ):
+            await tui.press(key)
+            await tui.sees(shown)
