@@ -1,5 +1,6 @@
 """Reaches the daemon's socket, and starts the daemon if none is there."""
 
+import fcntl
 import os
 import socket
 import sys
@@ -25,12 +26,13 @@ class NoAnswer(RoostError):
 
 
 def dial(path: str, env: Mapping[str, str], *, start: bool) -> socket.socket:
+    """Connects to the daemon. With `start=False` it starts none, not even through systemd."""
     if len(os.fsencode(path)) > paths.SOCKET_PATH_BYTES:
         raise unavailable(
             f"The socket's path {path} is longer than {paths.SOCKET_PATH_BYTES} bytes. "
             "Set ROOST_SOCKET to a shorter one."
         )
-    if connection := _try_connect(path):
+    if (start or not _is_vacant(path)) and (connection := _try_connect(path)):
         return connection
     if not start:
         raise NotRunning(Code.DAEMON_UNAVAILABLE, f"No daemon is running at {path}.")
@@ -42,7 +44,7 @@ def unavailable(message: str) -> RoostError:
 
 
 def no_answer() -> RoostError:
-    """systemd holds the socket open even for a daemon that cannot start."""
+    """The error for a socket that is open, but whose daemon is stuck or cannot start."""
     return NoAnswer(
         Code.DAEMON_UNAVAILABLE,
         f"The daemon did not answer within {START_SECONDS} s. Under systemd, `journalctl --user -u "
@@ -52,7 +54,29 @@ def no_answer() -> RoostError:
 
 
 def unit_folder(env: Mapping[str, str]) -> str:
-    return os.path.join(paths.config_home(env), "systemd", "user")
+    from roost import unit
+
+    try:
+        return unit.folder(env)
+    except unit.SystemctlError:
+        return os.path.join(paths.config_home(env), "systemd", "user")
+
+
+def _is_vacant(path: str) -> bool:
+    """Whether the lock shows that no daemon serves. To connect would make systemd start one."""
+    try:
+        # Neither a link nor a FIFO: the folder may be in /tmp, and not yet known to be the user's.
+        lock = os.open(paths.lock_file(path), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return False  # A forwarded socket has no lock file.
+    try:
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return paths.LOCK_STOPPING.encode() in os.read(lock, 100)
+    else:
+        return True
+    finally:
+        os.close(lock)
 
 
 def _try_connect(path: str) -> socket.socket | None:
@@ -78,27 +102,24 @@ def _try_connect(path: str) -> socket.socket | None:
 
 
 def _start_unit(path: str, env: Mapping[str, str]) -> socket.socket | None:
-    installed = os.path.exists(os.path.join(unit_folder(env), "roost.socket"))
+    """Starts the socket unit, unless it is not installed or its daemon cannot start."""
+    # Asking the manager for its folder would slow every start without the units.
+    homes = (paths.config_home(env), os.path.join(paths.home(env), ".config"))
+    installed = any(os.path.exists(f"{home}/systemd/user/roost.socket") for home in homes)
     if not installed or path != paths.default_socket_path(env):
         return None
-    import subprocess
+    from roost import unit
 
-    runtime = os.path.dirname(os.path.dirname(path))
-    # A unit whose socket file was removed still counts as started.
-    for action in ("start", "restart"):
-        try:
-            subprocess.run(
-                ["systemctl", "--user", action, "roost.socket"],
-                env={**env, "XDG_RUNTIME_DIR": runtime},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=START_SECONDS,
-                check=True,
-            )
-        except (OSError, subprocess.SubprocessError):
+    try:
+        if unit.has_failed(env):
             return None
-        if connection := _try_connect(path):
-            return connection
+        # A unit whose socket file was removed still counts as started.
+        for action in ("start", "restart"):
+            unit.systemctl(action, unit.SOCKET, env=env)
+            if connection := _try_connect(path):
+                return connection
+    except unit.SystemctlError:
+        pass
     return None
 
 
@@ -116,16 +137,16 @@ def _start_detached(path: str, env: Mapping[str, str]) -> socket.socket:
         if connection := _try_connect(path):
             return connection
     raise unavailable(
-        f"A daemon holds {path}.lock but does not answer. End the pid that the file names."
+        f"A daemon holds {paths.lock_file(path)} but does not answer. End the pid in that file."
     )
 
 
 def _run_launcher(path: str, env: Mapping[str, str]) -> tuple[int, str]:
-    """`roostd --detach` returns once its socket listens."""
+    """Runs `roostd --detach`, which returns once its socket listens."""
     import subprocess
 
     launcher = subprocess.run(
-        [sys.executable, "-P", "-m", "roostd", "--detach"],
+        [*_daemon_command(env), "--detach"],
         env={name: env[name] for name in _INHERITED if name in env} | {"ROOST_SOCKET": path},
         cwd="/",
         stdin=subprocess.DEVNULL,
@@ -134,3 +155,13 @@ def _run_launcher(path: str, env: Mapping[str, str]) -> tuple[int, str]:
         start_new_session=True,
     )
     return launcher.returncode, launcher.stderr.decode(errors="replace").strip()
+
+
+def _daemon_command(env: Mapping[str, str]) -> list[str]:
+    """This installation's daemon, or the one on PATH if it has moved since this client started."""
+    if os.path.exists(sys.executable) and os.path.exists(__file__):
+        return [sys.executable, "-P", "-m", "roostd"]
+    for folder in filter(os.path.isabs, os.get_exec_path(env)):
+        if os.access(program := os.path.join(folder, "roostd"), os.X_OK):
+            return [program]
+    raise unavailable("Roost was moved or removed while this program ran. Start it again.")

@@ -1,4 +1,4 @@
-"""One logfmt line an event: to the journal, a terminal, or a size-capped file."""
+"""Writes the log, one logfmt line an event: to the journal, a terminal or a size-capped file."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ from structlog.typing import EventDict, Processor
 
 from roost_protocol import limits
 from roost_protocol.text import inert
+from roostd.host import heritage
 
 _SYSLOG_PRIORITY = {"error": 3, "warning": 4, "info": 6}
 
@@ -42,12 +43,14 @@ class _Writer:
 
     def __init__(self, log_file: str | None) -> None:
         self._log_file = log_file
+        self._most_bytes = heritage.largest_file(limits.LOG_FILE_BYTES)
 
     def info(self, line: str) -> None:
+        data = f"{line}\n".encode(errors="replace")
         with contextlib.suppress(OSError):  # A full disk or a closed terminal stops no call.
-            if self._log_file and os.fstat(2).st_size > limits.LOG_FILE_BYTES:
+            if self._log_file and os.fstat(2).st_size + len(data) > self._most_bytes:
                 self._rotate(self._log_file)
-            os.write(2, f"{line}\n".encode(errors="replace"))
+            os.write(2, data)
 
     warning = error = exception = info
 

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-import signal
+import socket
 import sys
 
 from roost_protocol import __version__, paths
@@ -18,20 +18,21 @@ def main() -> None:
     parser.add_argument(
         "--detach", action="store_true", help="go on in the background, and log to a file"
     )
+    parser.add_argument(
+        "--delegated",
+        action="store_true",
+        help="give each server a cgroup inside this one, for a systemd unit with Delegate=",
+    )
     options = parser.parse_args()
     if not sys.platform.startswith("linux"):
         sys.exit("roostd: the daemon runs on Linux only.")
 
-    # The mask comes from whichever client started the daemon, and would pass on to every server.
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     heritage.shed()
     activated = listener.activated_socket()
     path = activated.getsockname() if activated else paths.socket_path()
     log_file = paths.log_file() if options.detach else None
     try:
-        listener.prepare_folder(path)
-        lock = Lock(path, is_detached=options.detach)
-        listening = activated or listener.listen(path)
+        lock, listening = _take_socket(path, activated)
     except BlockingIOError:
         print(f"roostd: a daemon already serves {path}. See `roost daemon stop`.", file=sys.stderr)
         sys.exit(paths.EXIT_ALREADY_RUNNING)
@@ -44,9 +45,22 @@ def main() -> None:
 
     # structlog imports rich where it is installed: 30 ms and 4 MiB for colours Roost never prints.
     sys.modules["rich"] = None  # type: ignore[assignment]
-    from roostd.service import serve
+    from roostd.service import Role, serve
 
-    serve(listening, lock, owns_socket=activated is None, log_file=log_file)
+    serve(listening, lock, Role(activated is None, options.delegated, log_file))
+
+
+def _take_socket(path: str, activated: socket.socket | None) -> tuple[Lock, socket.socket]:
+    listener.prepare_folder(path)
+    if activated:
+        # A daemon that has lost its socket to systemd's lets go once its servers have stopped.
+        return Lock(path, wait=True), activated
+    lock = Lock(path)
+    try:
+        return lock, listener.listen(path)
+    except BlockingIOError:
+        lock.withdraw()
+        raise
 
 
 def _detach(log_file: str) -> None:

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import socket
+from typing import NamedTuple
 
 import structlog
 import uvloop
@@ -13,6 +14,7 @@ from roost_protocol import __version__
 from roostd import logs
 from roostd.daemon import Daemon
 from roostd.fronts.acceptor import Acceptor
+from roostd.host import cgroups
 from roostd.host.lock import Lock
 from roostd.host.systemd import Notifier
 from roostd.tasks import Tasks
@@ -20,18 +22,30 @@ from roostd.tasks import Tasks
 log = structlog.get_logger()
 
 
-def serve(listening: socket.socket, lock: Lock, *, owns_socket: bool, log_file: str | None) -> None:
-    logs.configure(log_file)
+class Role(NamedTuple):
+    """How the daemon was started."""
+
+    owns_socket: bool
+    owns_cgroup: bool
+    log_file: str | None  # Only a detached daemon has one.
+
+
+def serve(listening: socket.socket, lock: Lock, role: Role) -> None:
+    logs.configure(role.log_file)
     # Calls make many short-lived objects and no cycles; collecting for them is wasted time.
     gc.freeze()
     gc.set_threshold(20_000)
-    uvloop.run(_serve(listening, lock, owns_socket, log_file))
+    uvloop.run(_serve(listening, lock, role))
 
 
-async def _serve(
-    listening: socket.socket, lock: Lock, owns_socket: bool, log_file: str | None
-) -> None:
-    daemon = Daemon(listening.getsockname(), lock, log_file)
+async def _serve(listening: socket.socket, lock: Lock, role: Role) -> None:
+    daemon = Daemon(listening.getsockname(), lock, role.log_file)
+    daemon.spawner.is_replaceable = role.log_file is not None
+    if role.owns_cgroup:
+        try:
+            daemon.spawner.cgroups = cgroups.Cgroups(cgroups.own_folder())
+        except OSError as error:
+            log.warning("all servers share the daemon's cgroup", cause=str(error))
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, daemon.request_stop, f"received {number.name}")
@@ -46,9 +60,10 @@ async def _serve(
 
     reason = await daemon.stop_requested
     log.info("stopping", reason=reason)
+    lock.record_stopping()
     systemd.notify("STOPPING=1")
     acceptor.stop_accepting()
-    if owns_socket and daemon.socket_is_ours():
+    if role.owns_socket and daemon.socket_is_ours():
         os.unlink(daemon.socket_path)
     await daemon.stop_servers()
     await acceptor.close_connections(reason)

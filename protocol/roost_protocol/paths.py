@@ -9,6 +9,9 @@ SOCKET_PATH_BYTES = 107  # sockaddr_un.sun_path, less its terminator
 # roostd's exit status when another daemon holds the lock.
 EXIT_ALREADY_RUNNING = 3
 
+# The last word of the lock file while its daemon is stopping.
+LOCK_STOPPING = "stopping"
+
 
 def socket_path(env: Mapping[str, str] = os.environ) -> str:
     chosen = env.get("ROOST_SOCKET")
@@ -23,6 +26,10 @@ def default_socket_path(env: Mapping[str, str] = os.environ) -> str:
             # Not $TMPDIR: agents strip it, and every client must arrive at the same path.
             return f"/tmp/roost-{os.getuid()}/roost.sock"
     return os.path.join(runtime, "roost", "roost.sock")
+
+
+def lock_file(socket: str) -> str:
+    return f"{socket}.lock"
 
 
 def home(env: Mapping[str, str] = os.environ) -> str:

@@ -7,6 +7,8 @@ import contextlib
 import dataclasses
 import os
 import resource
+import signal
+import sys
 
 from roostd.host import procfs
 from roostd.host.procfs import Limit
@@ -106,7 +108,18 @@ def shed() -> None:
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     with contextlib.suppress(OSError):
         os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Popen resets those.
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != _UNLIMITED:
+        sys.dont_write_bytecode = True  # Python would keep a cut file, and then fail to import it.
     _own[:] = [Heritage.of(os.getpid())]
+
+
+def largest_file(wanted: int) -> int:
+    """That many bytes, or fewer if the daemon is under a `ulimit -f` that it could not shed."""
+    return _lower(wanted, resource.getrlimit(resource.RLIMIT_FSIZE)[0])
 
 
 def _set_nearest(number: int, limit: Limit) -> None:

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from roostd.host import tags
+from roostd.host.cgroups import Cgroup, Cgroups
 from roostd.host.heritage import Heritage
 from roostd.host.lock import Lock
 from roostd.host.trees import Process, Trees
@@ -28,19 +29,24 @@ class Child:
     tag: int
     exited: asyncio.Future[int]
     _trees: Trees
+    _cgroup: Cgroup | None
 
     async def end(self, ask_to_exit: Callable[[], None] = lambda: None) -> bool:
         """Ends the child and all that descends from it. False if something survived SIGKILL."""
         itself = []  # It may have shed its tag.
         with contextlib.suppress(OSError):
             itself = [] if self.exited.done() else [Process.at(self.pid)]
-        return await self._trees.end(range(self.tag, self.tag + 1), itself, ask_to_exit)
+        own_tag = range(self.tag, self.tag + 1)
+        return await self._trees.end(own_tag, itself, ask_to_exit, self._cgroup)
 
 
 class Spawner:
     def __init__(self, lock: Lock) -> None:
         self._loop = asyncio.get_running_loop()
         self._lock = lock
+        # Whether a client started this daemon, so that the next client would start another.
+        self.is_replaceable = False
+        self.cgroups: Cgroups | None = None
         self.tags = tags.new_block()
         self._unused_tags = iter(self.tags)
         self._carrier = tags.choose_carrier()
@@ -61,11 +67,6 @@ class Spawner:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         # Not add_signal_handler: uvloop reserves SIGCHLD for a subprocess API that Roost avoids.
         signal.signal(signal.SIGCHLD, lambda *_: self._loop.call_soon_threadsafe(self._reap))
-
-    @property
-    def is_replaceable(self) -> bool:
-        """Whether a client started this daemon, and so the next client would start another."""
-        return self._lock.is_detached
 
     def can_grant(self, heritage: Heritage) -> bool:
         """False if a daemon started by that client would come nearer to its heritage."""
@@ -97,10 +98,11 @@ class Spawner:
         await self._warden.post()
         tag = next(self._unused_tags)
         options = dict(zip(("stdin", "stdout", "stderr"), stdio, strict=True), cwd=cwd, env=env)
+        cgroup = self.cgroups.of(tag) if self.cgroups else None
         pid, exited = await self._start(
-            lambda: self._popen_tagged(argv, options, tag, heritage or self._own)
+            lambda: self._popen_tagged(argv, options, tag, heritage or self._own, cgroup)
         )
-        return Child(pid, tag, exited, self._trees)
+        return Child(pid, tag, exited, self._trees, cgroup)
 
     async def close(self) -> None:
         """Ends whatever is left after every server has stopped, and then the warden."""
@@ -134,11 +136,16 @@ class Spawner:
         return process.pid, exited
 
     def _popen_tagged(
-        self, argv: Sequence[str], options: dict[str, Any], tag: int, heritage: Heritage
+        self,
+        argv: Sequence[str],
+        options: dict[str, Any],
+        tag: int,
+        heritage: Heritage,
+        cgroup: Cgroup | None,
     ) -> subprocess.Popen[bytes]:
         """The child has its tag before it runs: set afterwards, it could miss an early fork."""
         carrier, tagged = self._carrier, (tag, resource.RLIM_INFINITY)
-        if carrier is not None and heritage.differs_only_in_umask(self._own):
+        if carrier is not None and not cgroup and heritage.differs_only_in_umask(self._own):
             # The usual case, in which Popen can use vfork, whose cost does not grow with memory.
             untagged = resource.prlimit(0, carrier, tagged)
             try:
@@ -148,11 +155,14 @@ class Spawner:
 
         def prepare() -> None:
             """Runs between fork and exec, where it may take no lock."""
+            if cgroup:
+                cgroup.enter()
             if carrier is not None:
                 resource.setrlimit(carrier, tagged)
             heritage.assume(but=carrier)
 
-        return _popen(argv, umask=heritage.umask, preexec_fn=prepare, **options)
+        with cgroup.created() if cgroup else contextlib.nullcontext():
+            return _popen(argv, umask=heritage.umask, preexec_fn=prepare, **options)
 
     def _reap(self) -> None:
         if self._spawning.locked():  # Or a child could be reaped before it is on the books.

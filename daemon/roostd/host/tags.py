@@ -11,10 +11,11 @@ import resource
 from roostd.host import procfs
 
 RLIMIT_LOCKS = 10
+_RLIMIT_RTTIME = 15
 
 # The limits that can carry a tag, best first. The others stand in where `ulimit -Hx` is finite:
 # Linux ignores RLIMIT_RSS too, and a tag is decades of RLIMIT_RTTIME.
-_CARRIERS = (RLIMIT_LOCKS, resource.RLIMIT_RSS, resource.RLIMIT_RTTIME)
+_CARRIERS = (RLIMIT_LOCKS, resource.RLIMIT_RSS, _RLIMIT_RTTIME)
 
 # One daemon's tags differ only in their last digits, so that the warden can grep for them.
 _SERIAL_DIGITS = 9

@@ -11,6 +11,7 @@ from concurrent.futures import Executor
 from typing import NamedTuple
 
 from roostd.host import procfs, tags
+from roostd.host.cgroups import Cgroup
 
 # What is sent, and how long the tree then has. First nothing: its stdin has just closed.
 _STEPS = ((0, 2.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 5.0))
@@ -43,6 +44,7 @@ class Process(NamedTuple):
 class _Question(NamedTuple):
     tags: range
     known: Iterable[Process]
+    cgroup: Cgroup | None
     answer: asyncio.Future[set[Process]]
 
 
@@ -60,29 +62,19 @@ class Trees:
         tags: range,
         known: Iterable[Process] = (),
         ask_to_exit: Callable[[], None] = lambda: None,
+        cgroup: Cgroup | None = None,
     ) -> bool:
         """Asks and waits, then terminates, then kills. False if something outlasted even that."""
         members = set(known)
         # Before anything exits: a process that has shed its tag is known only by its parent.
         with contextlib.suppress(*_SHORTAGE):
-            members = await self._members(tags, members)
+            members = await self._members(tags, members, cgroup)
         ask_to_exit()
-        for signal_number, seconds in _STEPS:
-            deadline = time.monotonic() + seconds
-            signalled: set[Process] = set()
-            pause = 0.002
-            while time.monotonic() < deadline:
-                with contextlib.suppress(*_SHORTAGE):
-                    if not (members := await self._members(tags, members)):
-                        return True
-                    # Until SIGKILL, what is forked meanwhile may be part of an orderly exit.
-                    is_due = signal_number == signal.SIGKILL or members.isdisjoint(signalled)
-                    if signal_number and is_due:
-                        _send(signal_number, members)
-                        signalled = members
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, 0.05)
-        return False
+        has_ended = await self._escalate(tags, members, cgroup)
+        if cgroup:
+            with contextlib.suppress(*_SHORTAGE):
+                await self._loop.run_in_executor(self._threads, cgroup.remove)
+        return has_ended
 
     async def memory(self, tags: range) -> dict[int, int]:
         """The resident bytes of each tag's tree."""
@@ -100,9 +92,29 @@ class Trees:
                     _send(signal.SIGKILL, others)
                     await asyncio.sleep(0.002)
 
-    async def _members(self, tags: range, known: Iterable[Process]) -> set[Process]:
+    async def _escalate(self, tags: range, members: set[Process], cgroup: Cgroup | None) -> bool:
+        for signal_number, seconds in _STEPS:
+            deadline = time.monotonic() + seconds
+            signalled: set[Process] = set()
+            pause = 0.002
+            while time.monotonic() < deadline:
+                with contextlib.suppress(*_SHORTAGE):
+                    if not (members := await self._members(tags, members, cgroup)):
+                        return True
+                    # Until SIGKILL, what is forked meanwhile may be part of an orderly exit.
+                    is_due = signal_number == signal.SIGKILL or members.isdisjoint(signalled)
+                    if signal_number and is_due:
+                        _send(signal_number, members)
+                        signalled = members
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 0.05)
+        return False
+
+    async def _members(
+        self, tags: range, known: Iterable[Process], cgroup: Cgroup | None = None
+    ) -> set[Process]:
         answer: asyncio.Future[set[Process]] = self._loop.create_future()
-        self._questions.append(_Question(tags, known, answer))
+        self._questions.append(_Question(tags, known, cgroup, answer))
         async with self._scanning:
             if not answer.done():
                 # If this scan fails or is cancelled, the next to get the lock asks them again.
@@ -134,9 +146,12 @@ def _answer(questions: list[_Question]) -> list[set[Process]]:
     if asked:
         tagged = _find_tagged(range(min(t.start for t in asked), max(t.stop for t in asked)))
     answers = []
-    for wanted, known, _ in questions:
+    for wanted, known, cgroup, _ in questions:
         found = wanted if len(wanted) < len(tagged) else filter(wanted.__contains__, tagged)
         roots = [*known, *(process for tag in found for process in tagged.get(tag, ()))]
+        for pid in cgroup.pids() if cgroup else ():
+            with contextlib.suppress(*procfs.GONE):
+                roots.append(Process.at(pid))
         answers.append(set(_with_descendants(roots)))
     return answers
 
@@ -163,7 +178,7 @@ def _other_pids() -> Iterator[int]:
 
 
 def _with_descendants(roots: Iterable[Process]) -> dict[Process, procfs.Stat]:
-    """The live ones. A descendant may lack the tag, since `su` and `ulimit` reset limits."""
+    """The live processes among and below these, with or without a tag: `ulimit` can reset it."""
     found = {}
     pending = list(roots)
     while pending:

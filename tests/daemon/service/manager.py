@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from roost_protocol import paths
 from tests.harness import BIN, PATIENCE, wait_until
 
 SYSTEMD = shutil.which("systemd", path="/usr/lib/systemd:/lib/systemd")
@@ -31,12 +32,14 @@ class Manager:
             pytest.skip("a mount namespace needs root")
         self.world = world
         hierarchy, cgroup = _make_cgroup(world)
+        self.hierarchy = Path(hierarchy)
         runtime = world.root / "run"
         runtime.mkdir(mode=0o700)
         del world.env["ROOST_SOCKET"]
         world.env["XDG_RUNTIME_DIR"] = str(runtime)
         world.socket = str(runtime / "roost" / "roost.sock")
-        self.units = world.write(".config/systemd/user/idle.target", "[Unit]\n").parent
+        idle = Path(paths.config_home(world.env), "systemd/user/idle.target")
+        self.units = world.write(idle, "[Unit]\n").parent
 
         boot = ("unshare", "-m", "sh", "-ec", _BOOT, "-", cgroup, hierarchy, SYSTEMD)
         self.process = world.spawn(*boot, stdout=subprocess.DEVNULL)
@@ -48,20 +51,20 @@ class Manager:
         world.cleanups.callback(self.process.wait, PATIENCE)
         world.cleanups.callback(self.process.terminate)
 
-    def run(self, *argv):
+    def run(self, *argv, env=(), status=0):
         inside = ("nsenter", f"--target={self.process.pid}", "--mount")
         done = subprocess.run(
             [*inside, "env", "-C", self.world.project, *argv],
-            env=self.world.env,
+            env=self.world.env | dict(env),
             capture_output=True,
             text=True,
             timeout=PATIENCE,
         )
-        assert done.returncode == 0, (argv, done.stdout, done.stderr)
+        assert done.returncode == status, (argv, done.stdout, done.stderr)
         return (done.stdout + done.stderr).strip()
 
-    def roost(self, *words):
-        return self.run(BIN / "roost", *words)
+    def roost(self, *words, **options):
+        return self.run(BIN / "roost", *words, **options)
 
     def systemctl(self, *words):
         return self.run("systemctl", "--user", *words)
@@ -71,6 +74,10 @@ class Manager:
 
     def main_pid(self):
         return int(self.show("MainPID"))
+
+    def cgroup_of(self, pid):
+        own = Path(f"/proc/{pid}/cgroup").read_text().rpartition("0::/")[2].strip()
+        return self.hierarchy / own
 
 
 def _make_cgroup(world):

@@ -2,10 +2,21 @@
 
 import contextlib
 import os
+import shutil
+import site
+import venv
+from pathlib import Path
 
 import psutil
+import pytest
 
-from tests.harness import BIN, fake, is_alive, json_of, wait_until
+from tests.harness import BIN, ROOT, fake, is_alive, json_of, wait_until
+
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
+
+# Runs a command without root's power to raise a hard limit or lower a niceness.
+UNPRIVILEGED = ("setpriv", "--bounding-set=-sys_resource,-sys_nice") if os.getuid() == 0 else ()
 
 # Every way to slip out of a process group, a parent's sight, the environment or Roost's tag.
 ESCAPES = """
@@ -83,3 +94,14 @@ def use_up_descriptors(daemon):
     limits = daemon.rlimit(psutil.RLIMIT_NOFILE)
     daemon.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
     return lambda: daemon.rlimit(psutil.RLIMIT_NOFILE, limits)
+
+
+def install_copy(folder):
+    """Another installation of Roost, which a test may move or upgrade. Returns its Python."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for package in ("protocol/roost_protocol", "daemon/roostd", "clients/roost"):
+        shutil.copytree(ROOT / package, packages / Path(package).name)
+    borrowed = (f"import site; site.addsitedir({each!r})\n" for each in site.getsitepackages())
+    (packages / "dependencies.pth").write_text("".join(borrowed))
+    return folder / "bin" / "python"

@@ -1,5 +1,6 @@
 """No descendant of a server survives, however the server or the daemon ends."""
 
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,7 +10,11 @@ import pytest
 from roost import RoostError
 from tests.daemon.service.support import (
     ESCAPES,
+    NOBODY,
+    UNPRIVILEGED,
+    install_copy,
     named,
+    needs_root,
     pid_of,
     status_of,
     wait_gone,
@@ -17,7 +22,7 @@ from tests.daemon.service.support import (
     whole_tree,
     wrapped,
 )
-from tests.harness import fake, is_alive, wait_until
+from tests.harness import BIN, PATIENCE, fake, is_alive, wait_until
 
 
 class Scene:
@@ -125,6 +130,58 @@ def test_a_child_without_the_tag_is_ended_though_its_parent_exits_first(world):
     (stray,) = wait_until(lambda: named(world, "sleep"))
     world.configure()
     wait_gone(stray)
+
+
+def end_server(world, how):
+    if how == "removal":
+        world.configure()
+    else:
+        world.daemon().kill()
+
+
+@needs_root
+@pytest.mark.parametrize("how", ["removal", "crash"])
+def test_a_runaway_under_another_group_is_ended(world, how):
+    """That is how ssh-agent runs. Only CAP_SYS_RESOURCE may ask prlimit(2) about it."""
+    assert world.spawn(*UNPRIVILEGED, BIN / "roostd", "--detach").wait(PATIENCE) == 0
+    world.configure(f=wrapped(f"(setsid setpriv --regid {NOBODY} --keep-groups sleep 9000 &)"))
+    world.session()
+    (runaway,) = wait_until(lambda: named(world, "sleep"))
+    assert runaway.gids().effective == NOBODY
+    end_server(world, how)
+    wait_gone(runaway)
+
+
+@pytest.mark.parametrize("limits", ["-x 0", "-x 100 -m 1000000"])
+@pytest.mark.parametrize("how", ["removal", "crash"])
+def test_a_daemon_under_a_finite_lock_limit_starts_servers_and_ends_them(world, limits, how):
+    start = ("bash", "-c", f"ulimit {limits}; exec roostd --detach")
+    assert world.spawn(*UNPRIVILEGED, *start).wait(PATIENCE) == 0
+    world.configure(f=wrapped("(env -i setsid sleep 9000 &)"))
+    pid_of(world.session())
+    (runaway,) = wait_until(lambda: named(world, "sleep"))
+    end_server(world, how)
+    wait_gone(runaway)
+
+
+def test_the_warden_ends_a_process_whose_name_looks_like_its_status(world):
+    odd = world.root / "a) Z *\n) Z"
+    odd.symlink_to(shutil.which("sleep"))
+    world.configure(f=wrapped(f"(setsid '{odd}' 9000 &)"))
+    world.session()
+    (runaway,) = wait_until(lambda: named(world, str(odd)))
+    world.daemon().kill()
+    wait_gone(runaway)
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_daemon_whose_installation_is_gone_leaves_no_orphans(world, name):
+    python = install_copy(world.root / "install")
+    assert world.spawn(python, "-m", "roostd", "--detach").wait(PATIENCE) == 0
+    scene = Scene(world)
+    shutil.rmtree(world.root / "install")
+    scene.daemon.send_signal(signal.Signals[name])
+    scene.check_ended()
 
 
 def test_a_server_that_cleans_up_on_eof_gets_the_time_for_it(world):

@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import json
 import os
 import signal
@@ -12,11 +13,8 @@ import pytest
 
 from roost import Client, Code, RoostError
 from roost_protocol import limits
-from tests.daemon.service.support import foreground, pid_of, wait_gone
+from tests.daemon.service.support import NOBODY, foreground, needs_root, pid_of, wait_gone
 from tests.harness import BIN, PATIENCE, fake, is_alive, wait_until
-
-NOBODY = 65534
-needs_root = pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
 
 
 @contextlib.contextmanager
@@ -82,6 +80,15 @@ def test_daemon_status_and_stop_start_no_daemon(world):
     shown = world.cli("daemon", "status").stdout
     assert f"pid {pid}" in shown and str(world.log_file) in shown
     assert json.loads(world.cli("daemon", "status", "--json").stdout)["pid"] == pid
+
+
+def test_a_client_that_looks_at_the_lock_does_not_keep_a_daemon_from_starting(world):
+    with open(world.write(f"{world.socket}.lock", "")) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        daemon = psutil.Process(world.spawn(BIN / "roostd").pid)
+        wait_until(lambda: lock.name in [file.path for file in daemon.open_files()])
+    wait_until(lambda: os.path.exists(world.socket))
+    assert world.daemon() == daemon
 
 
 def test_a_daemon_in_the_foreground_exits_cleanly(world):

@@ -4,13 +4,18 @@ import socket
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from roost import Client
+from roost.dial import NotRunning
+from roostd.host.cgroups import Cgroups
 from tests.daemon.service.manager import Manager
 from tests.daemon.service.support import (
     ESCAPES,
     foreground,
+    install_copy,
     pid_of,
     status_of,
     use_up_descriptors,
@@ -115,6 +120,82 @@ def test_a_client_brings_the_socket_unit_back(world, installed, mishap):
 def test_a_daemon_run_by_hand_leaves_the_units_socket_alone(world, installed):
     assert world.spawn(BIN / "roostd").wait(PATIENCE) == 3
     assert world.daemon().pid == installed.main_pid()
+
+
+def test_looking_for_a_daemon_starts_none(world, installed):
+    assert "No daemon" in installed.roost("daemon", "status", status=1)
+    assert "No daemon" in installed.roost("daemon", "stop")
+    assert installed.show("ExecMainPID") == "0"
+
+    pid = world.daemon().pid
+    assert f"pid {pid}" in installed.roost("daemon", "status")
+
+
+def test_a_stopped_daemon_stays_stopped_for_a_client_that_waits_for_one(world, installed):
+    journal = world.journal()
+    world.configure(f=fake("--stubborn", *journal.option))
+    world.session()
+    daemon = world.daemon()
+    stopping = world.spawn(BIN / "roost", "daemon", "stop")
+    wait_until(lambda: journal.of("EOF"))
+    while stopping.poll() is None or installed.show("ActiveState") != "inactive":
+        with pytest.raises(NotRunning):
+            Client(env=world.env, start=False)
+    assert installed.show("ExecMainPID") in ("0", str(daemon.pid))
+
+
+@pytest.mark.parametrize("where", ["shell", "manager"])
+def test_the_units_go_where_the_manager_looks(world, where):
+    elsewhere = {"XDG_CONFIG_HOME": str(world.root / "my $config's")}
+    world.env |= elsewhere if where == "manager" else {}
+    manager = Manager(world)
+    world.env.pop("XDG_CONFIG_HOME", None)
+    world.env |= elsewhere if where == "shell" else {}
+
+    manager.roost("service", "install")
+    assert world.daemon().pid == manager.main_pid()
+    assert {unit.parent for unit in world.root.rglob("roost.service")} == {manager.units}
+    assert "the systemd units are installed" in manager.roost("doctor")
+    manager.roost("service", "uninstall")
+    assert not list(world.root.rglob("roost.service"))
+
+
+def test_an_install_that_fails_leaves_no_unit(world, manager):
+    (world.root / "run" / "roost").write_text("in the way of the socket's folder")
+    manager.roost("service", "install", status=1)
+    assert not list(manager.units.rglob("roost.*"))
+    (world.root / "run" / "roost").unlink()
+
+
+@pytest.mark.parametrize("name", ["o'brien", 'a "b" \\n $HOME %h é=;'])
+def test_the_unit_runs_an_installation_at_any_path(world, manager, name):
+    python = install_copy(world.root / name)
+    manager.run("sh", "-c", '"$0" -m roost service install', python)
+    daemon = world.daemon()
+    assert (daemon.pid, daemon.cmdline()[0]) == (manager.main_pid(), str(python))
+
+
+@pytest.mark.parametrize("lost", ["install", "install/lib/*/site-packages/roostd/service.py"])
+def test_clients_recover_when_the_units_daemon_cannot_start(world, manager, lost):
+    manager.run(install_copy(world.root / "install"), "-m", "roost", "service", "install")
+    next(world.root.glob(lost)).rename(world.root / "moved")
+    world.configure(f=fake())
+
+    assert manager.roost("call", "mcp__f__echo", "text=hello") == "hello"
+    assert (manager.show("ActiveState"), manager.show("NRestarts")) == ("failed", "0")
+    assert "roost service install" in manager.roost("doctor")
+
+    manager.roost("service", "install")
+    assert world.daemon().pid == manager.main_pid()
+
+
+def test_a_servers_cgroup_gets_a_share_of_the_systems_tasks(tmp_path):
+    """A plain folder stands in, since the pids controller is seldom there for a test to take."""
+    (tmp_path / "cgroup.controllers").write_text("cpu pids\n")
+    with Cgroups(tmp_path).of(7).created():
+        most_tasks = int((tmp_path / "server-7" / "pids.max").read_text())
+    assert (tmp_path / "cgroup.subtree_control").read_text() == "+pids"
+    assert 0 < most_tasks <= 0.15 * int(Path("/proc/sys/kernel/pid_max").read_text())
 
 
 def test_install_changes_nothing_without_systemd(world):
