@@ -9,11 +9,14 @@ from roost_protocol import limits
 from roostd.config.problems import Malformed
 
 STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
-COMMENT = r"(?://[^\r\n]*+|/\*.*?\*/)"
-_BLANK = re.compile(rf"(?:\s++|{COMMENT})*+", re.DOTALL)
+LINE_ENDS = r"\r\n\u2028\u2029"
+SPACE = r"\s\ufeff"
+COMMENT = rf"(?://[^{LINE_ENDS}]*+|/\*.*?\*/)"
+_BLANK = re.compile(rf"(?:[{SPACE}]++|{COMMENT})*+", re.DOTALL)
 _STRING_OR_DECIMAL = re.compile(
     rf"{COMMENT}|(?P<string>{STRING})"
-    r"|(?<![\w.+-])(?P<decimal>-?\d++(?=[.eE])(?:\.\d++)?(?:[eE][+-]?\d++)?)(?![\w.])",
+    r"|(?<![\w.+-])(?P<decimal>-?\d++(?=[.eE])(?:\.\d++)?(?:[eE][+-]?\d++)?)(?![\w.])"
+    r"|(?<![\w.])(?P<huge>\d\w{1000})",
     re.DOTALL,
 )
 _UP_TO_BAD_ESCAPE = re.compile(r"""(?:[^\\]++|\\["'\\/bfnrtu\r\n])*+""")
@@ -64,6 +67,8 @@ def parse(text: str) -> dict[str, Any]:
 
 def _respell(match: re.Match[str]) -> str:
     r"""Also refuses escapes that JSON lacks: JSON5 would silently read "\d+" as "d+"."""
+    if match.lastgroup == "huge":  # Python refuses to print such a number.
+        raise _fault(match.string, match.start(), "a number that is too long", "Put it in quotes")
     if match.lastgroup == "string" and "\\" in match[0]:
         good = _UP_TO_BAD_ESCAPE.match(match.string, *match.span())
         if good and good.end() < match.end():

@@ -1,18 +1,22 @@
-"""Adds or removes one member of a JSONC object, and leaves every other character as it was.
+"""Edits one member of a JSONC document, and leaves every other character as it was.
 
-The text must already have parsed.
+The text must already have parsed. A `path` is the keys that lead to the member; of a repeated key,
+the last counts.
 """
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pyjson5
 
-from roostd.config.jsonc import COMMENT, STRING, is_blank
+from roostd.config.jsonc import COMMENT, LINE_ENDS, SPACE, STRING, is_blank
 
-_TOKEN = re.compile(rf"{COMMENT}|({STRING}|[{{}}\[\]:,]|[^\s{{}}\[\]:,/]+)", re.DOTALL)
+_TOKEN = re.compile(rf"{COMMENT}|({STRING}|[{{}}\[\]:,]|[^{SPACE}{{}}\[\]:,/]+)", re.DOTALL)
+_NEXT_BRACKET = re.compile(rf"""(?:[^{{}}\[\]"'/]++|{STRING}|{COMMENT})*+(.)""", re.DOTALL)
 _REST_OF_LINE = re.compile(r"[ \t]*(?:\r?\n|\r)")
+_LINE_END = re.compile(f"[{LINE_ENDS}]")
 
 
 class _Member(NamedTuple):
@@ -28,29 +32,91 @@ class _Object(NamedTuple):
     members: list[_Member]
     close: int
 
+    def find(self, name: str) -> _Member | None:
+        return next((member for member in reversed(self.members) if member.name == name), None)
 
-def add_member(text: str, wrapper: str, name: str, value: Any) -> str:
-    """Adds to the object under the top-level key `wrapper`; for "", to the top level."""
+
+def set_at(text: str, path: Sequence[str], value: Any) -> str:
+    """Replaces the value where it stands, or adds it last, with any object missing on the way."""
     newline = "\r\n" if "\r\n" in text else "\n"
     if is_blank(text):
         text += ("" if text.endswith("\n") or not text else newline) + "{}" + newline
-    target = top = _scan(text, 0)
-    if wrapper:
-        holder = _last(top, wrapper)
-        if holder is None:
-            name, value = wrapper, {name: value}
-        elif text[holder.value_start] != "{":  # null, or another empty stand-in
-            emptied = text[: holder.value_start] + "{}" + text[holder.end :]
-            return add_member(emptied, wrapper, name, value)
-        else:
-            target = _scan(text, holder.value_start)
-
+    top, target, (name, *missing) = _descend(text, path)
+    member = target.find(name)
+    for key in reversed(missing):
+        value = {key: value}
     unit = (_indent_at(text, top.members[0].start) if top.members else "") or "  "
+    if member is None:
+        return _append(text, target, {name: value}, unit, newline)
+
+    is_inline = not _spans_lines(text, target.open, target.close) or (
+        text[member.value_start] in "{[" and not _spans_lines(text, member.value_start, member.end)
+    )
+    spelt = _spell(value, None if is_inline else unit)
+    spelt = spelt.replace("\n", newline + _indent_at(text, member.start))
+    return text[: member.value_start] + spelt + text[member.end :]
+
+
+def remove_at(text: str, path: Sequence[str]) -> str:
+    """Removes every member of that name: a duplicate left behind would come into force."""
+    if is_blank(text):
+        return text
+    _, target, (name, *missing) = _descend(text, path)
+    doomed = [member for member in target.members if member.name == name and not missing]
+    if len(doomed) > 1:
+        pieces: list[str] = []
+        position = 0
+        for member in doomed[:-1]:  # Each has a comma, since another follows.
+            pieces += text[position : member.start], text[member.end : member.comma]
+            position = (member.comma or 0) + 1
+        return remove_at("".join(pieces) + text[position:], path)
+    return _cut(text, target, doomed[0]) if doomed else text
+
+
+def source_at(text: str, path: Sequence[str]) -> str | None:
+    """A value exactly as it is written; None if there is no such member."""
+    member = _member_at(text, path)
+    return member and text[member.value_start : member.end]
+
+
+def set_source_at(text: str, path: Sequence[str], source: str) -> str:
+    """Like `set_at`, with a value that `source_at` gave."""
+    member = _member_at(text, path)
+    if member is None:
+        return set_source_at(set_at(text, path, None), path, source)
+    return text[: member.value_start] + source + text[member.end :]
+
+
+def add_member(text: str, wrapper: str, name: str, value: Any) -> str:
+    """Sets a member of the object under the top-level key `wrapper`; for "", of the top level."""
+    return set_at(text, (wrapper, name) if wrapper else (name,), value)
+
+
+def remove_member(text: str, wrapper: str, name: str) -> str:
+    return remove_at(text, (wrapper, name) if wrapper else (name,))
+
+
+def _member_at(text: str, path: Sequence[str]) -> _Member | None:
+    if is_blank(text):
+        return None
+    _, target, (name, *missing) = _descend(text, path)
+    return None if missing else target.find(name)
+
+
+def _descend(text: str, path: Sequence[str]) -> tuple[_Object, _Object, Sequence[str]]:
+    """The top object, the deepest one on the way to the member, and the rest of the path."""
+    target = top = _scan(text, 0)
+    while len(path) > 1 and (holder := target.find(path[0])) and text[holder.value_start] == "{":
+        target, path = _scan(text, holder.value_start), path[1:]
+    return top, target, path
+
+
+def _append(text: str, target: _Object, new: dict[str, Any], unit: str, newline: str) -> str:
     outer = _indent_at(text, target.open)
     last = target.members[-1] if target.members else None
     indent = _indent_at(text, last.start) if last else outer + unit
-    is_inline = last is not None and "\n" not in text[target.open : target.close]
-    spelt = json.dumps({name: value}, indent=None if is_inline else unit, ensure_ascii=False)
+    is_inline = last is not None and not _spans_lines(text, target.open, target.close)
+    spelt = _spell(new, None if is_inline else unit)
     member = spelt[1:-1].strip().replace("\n" + unit, newline + indent)
     if last and last.comma is not None:
         member += ","
@@ -62,21 +128,6 @@ def add_member(text: str, wrapper: str, name: str, value: Any) -> str:
         addition += newline + outer
     text = text[:position] + addition + text[position:]
     return text[: last.end] + "," + text[last.end :] if last and last.comma is None else text
-
-
-def remove_member(text: str, wrapper: str, name: str) -> str:
-    """Removes every member of that name: a duplicate left behind would come into force."""
-    while True:
-        target = _scan(text, 0)
-        if wrapper:
-            holder = _last(target, wrapper)
-            if holder is None or text[holder.value_start] != "{":
-                return text
-            target = _scan(text, holder.value_start)
-        member = _last(target, name)
-        if member is None:
-            return text
-        text = _cut(text, target, member)
 
 
 def _cut(text: str, target: _Object, member: _Member) -> str:
@@ -94,29 +145,38 @@ def _cut(text: str, target: _Object, member: _Member) -> str:
 
 def _scan(text: str, start: int) -> _Object:
     """The members of the first object at or after `start`."""
-    tokens = (match for match in _TOKEN.finditer(text, start) if match[1])
-    opening = next(tokens)
+    opening = _token(text, start)
     members = []
-    token = next(tokens)
+    token = _token(text, opening.end())
     while token[1] != "}":
-        key, _colon, value = token, next(tokens), next(tokens)
-        token = value
-        depth = int(token[1] in ("{", "["))
-        while depth:
-            token = next(tokens)
-            depth += (token[1] in ("{", "[")) - (token[1] in ("}", "]"))
-        end = token.end()
-        token = next(tokens)
+        key = token
+        value = _token(text, _token(text, key.end()).end())
+        end = value.end()
+        depth = int(value[1] in ("{", "["))
+        while depth and (bracket := _NEXT_BRACKET.match(text, end)):
+            depth += 1 if bracket[1] in "{[" else -1
+            end = bracket.end()
+        token = _token(text, end)
         comma = token.start() if token[1] == "," else None
         if comma is not None:
-            token = next(tokens)
-        name = pyjson5.decode(key[1]) if key[1][0] in "\"'" else key[1]
+            token = _token(text, token.end())
+        (name,) = pyjson5.decode(f"{{{key[1]}:0}}")
         members.append(_Member(name, key.start(), value.start(), end, comma))
     return _Object(opening.start(), members, token.start())
 
 
-def _last(target: _Object, name: str) -> _Member | None:
-    return next((member for member in reversed(target.members) if member.name == name), None)
+def _token(text: str, position: int) -> re.Match[str]:
+    return next(match for match in _TOKEN.finditer(text, position) if match[1])
+
+
+def _spell(value: Any, indent: str | None) -> str:
+    """JSON5 would take a raw U+2028 for a line's end, and UTF-8 has no half of a surrogate pair."""
+    spelt = json.dumps(value, indent=indent, ensure_ascii=False)
+    return re.sub("[\u2028\u2029\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):04x}", spelt)
+
+
+def _spans_lines(text: str, start: int, end: int) -> bool:
+    return _LINE_END.search(text, start, end) is not None
 
 
 def _indent_at(text: str, position: int) -> str:
