@@ -15,6 +15,8 @@ from pathlib import Path
 import psutil
 
 from roost import AsyncClient, Client, RoostError
+from roostd.config import trust
+from roostd.config.locations import Locations
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -169,6 +171,11 @@ class World:
 
     def settings(self, **settings):
         return self.write(self.settings_file, settings)
+
+    def trust(self, project=None):
+        """Trusts a project as it is now, so that servers start in it. Needs no daemon."""
+        locations = Locations(str(project or self.project), self.env)
+        trust.grant(locations, trust.show(locations).digest)
 
     def journal(self):
         return Journal(self.root / f"journal-{next(self._names)}")

@@ -4,12 +4,14 @@
 masked. `Secrets.scrub` removes the remembered ones from text that a server produced.
 """
 
-import json
+import base64
+import contextlib
 import re
-from collections.abc import Iterable
-from urllib.parse import quote, unquote
+from collections.abc import Callable, Iterable
+from urllib.parse import unquote, unquote_to_bytes
 
-from roostd.placeholders import PLACEHOLDER
+from roostd import spellings
+from roostd.placeholders import PLACEHOLDER, WHOLE_BARE, expand
 
 MASK = "***"
 
@@ -20,6 +22,11 @@ _WORD = r"(?:token|secret|passw(?:or)?d|passphrase|pwd|key|auth|authorization|cr
 _NAME = rf"(?:{_WORD}|jwt|bearer|\bpat|_pat|\bpass|_pass)"
 _SCHEME = r"(?:bearer|basic|token)\s+"
 _SECRET_FLAG = re.compile(rf"(?!--no-)-[\w.-]*{_NAME}", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"{_NAME}s?(?![a-z])", re.IGNORECASE)
+# Short flags mean many things: `-p` is also a port, a path, a version or a package.
+_SHORT_FLAG = r"(?:-[pPk]|-pw)"
+_SHORT_VALUE = r"(?![-/.~@]|[\d.:]++(?:/\w+)?(?!\S))"
+_USER_FLAG = r"(?:-[uU]|--(?:proxy-)?user)"
 _OPTION = re.compile(r"--|-[A-Za-z]{1,3}\Z")
 _SECRET_ASSIGNMENT = re.compile(rf"[\w.-]*{_NAME}=", re.IGNORECASE)
 _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
@@ -30,50 +37,79 @@ _LEADING_SCHEME = re.compile(_SCHEME, re.IGNORECASE)
 # The second form is a password with / ? or # left unescaped, as opposed to a port and a path.
 _URL_CREDENTIALS = re.compile(r"""://([^/\s?#]+|[^/\s?#:@\[]++:(?!\d+/)[^\s@"']{1,128}+)@""")
 _QUERY_VALUE = re.compile(r"[?&#][^=&?#\s]+=([^&#\s]+)")
+_VALUE = r"""(?<=")[^"]{1,512}+(?=")|(?<=')[^']{1,512}+(?=')"""
 _NAMED_VALUE = re.compile(
-    rf"""{_NAME}["']?\s?[=:]\s*["']?(?:{_SCHEME})?(?!\$\(|`)([^\s"',;&]+)""", re.IGNORECASE
+    rf"""{_NAME}["']?\s?[=:]\s*["']?(?:{_SCHEME})?(?!\$\(|`)({_VALUE}|[^\s"',;&]+)""", re.I
 )
 _FLAG_VALUE = re.compile(
-    rf"""(?<!\S)(?!--no-)-[\w-]{{0,40}}{_NAME}\s+["']?([^\s"'-][^\s"']*)""", re.I
+    rf"""(?<!\S)(?:(?!--no-)-[\w-]{{0,40}}(?i:{_NAME})\s+["']?|{_SHORT_FLAG}\s+["']?{_SHORT_VALUE}"""
+    rf"""|{_USER_FLAG}[\s=]?["']?[^\s:"']{{1,128}}+:(?!\d++(?!\S)))"""
+    rf"""({_VALUE}|[^\s"'-][^\s"']*)"""
 )
+_JOINED_PASSWORD = re.compile(r"""(?<!\S)-p(?![a-z-]*+(?![^\s=])|[\d:]++(?!\S))["']?([^\s"']+)""")
+_HEADER_VALUE = re.compile(rf"""(?:-H|--header)\s++["'][\w-]++:\s*+(?:{_SCHEME})?([^"']+)""", re.I)
+_BASIC = re.compile(r"basic\s+([A-Za-z0-9+/]+={0,2})", re.IGNORECASE)
 _BEARER = re.compile(r"""\bbearer\s+([^\s"']+)""", re.IGNORECASE)
 _KNOWN_TOKEN = re.compile(
     r"(?<![\w-])((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza|eyJ)"
     r"[\w.-]{8,})"
 )
 _LONG_WORD = re.compile(r"([\w+=-]{20,})", re.ASCII)
-_IN_ARGUMENT = (_URL_CREDENTIALS, _QUERY_VALUE, _NAMED_VALUE, _FLAG_VALUE, _BEARER, _KNOWN_TOKEN)
+_IN_ARGUMENT = (
+    *(_URL_CREDENTIALS, _QUERY_VALUE, _HEADER_VALUE, _NAMED_VALUE, _FLAG_VALUE),
+    *(_JOINED_PASSWORD, _BEARER, _KNOWN_TOKEN),
+)
 
-# These choose the code that runs, so a user who is asked for trust must be able to read them.
 _LOADS_CODE = re.compile(
-    r"PATH|LD_(?:PRELOAD|AUDIT|LIBRARY_PATH)|BASH_ENV|NODE_(?:OPTIONS|PATH)|PYTHON(?:PATH|HOME)"
-    r"|PERL5(?:LIB|OPT)|RUBY(?:LIB|OPT)|JAVA_TOOL_OPTIONS|CLASSPATH"
-    r"|(?i:npm_config_registry)|(?:PIP|UV)_(?:EXTRA_|DEFAULT_)?INDEX(?:_URL)?"
+    r"PATH|HOME|ENV|ZDOTDIR|SHELLOPTS|PS4|PROMPT_COMMAND|GCONV_PATH|CLASSPATH|XDG_CONFIG_\w+"
+    r"|VIRTUAL_ENV|CONDA_PREFIX|_?(?:JDK_)?JAVA_\w+|GO(?:FLAGS|PROXY|PATH|ROOT|TOOLCHAIN)"
+    r"|OPENSSL_(?:CONF|ENGINES|MODULES)|(?:PYTHON|PERL|RUBY)\w+|BASH_FUNC_.*"
+    r"|(?:LD|BASH|NODE|BUN|DENO|YARN|(?i:npm_config)|PIPX?|UV|GEM|BUNDLE|GIT|LUA|DOTNET|CARGO)_\w+"
 )
 
 
+def is_secret_name(name: str) -> bool:
+    """Of a variable or a flag."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def loads_code(name: str) -> bool:
+    """Whether a variable of this name can choose the code that a shell or a runtime runs."""
+    is_token = re.search(rf"{_WORD}\Z", name, re.IGNORECASE) and "BASH_FUNC" not in name
+    return not is_token and _LOADS_CODE.fullmatch(name) is not None
+
+
 class Secrets:
-    def __init__(self, readable: Iterable[str] = ()) -> None:
+    """`readable` values are never secret. `mask` gives what to show in a secret's place."""
+
+    def __init__(
+        self, readable: Iterable[str] = (), mask: Callable[[str], str] = lambda _: MASK
+    ) -> None:
+        self._mask = mask
         self._readable = set(readable)
         self._values: set[str] = set()
-        self._spellings: list[str] | None = None
+        self._sought: set[str] | None = None
 
     def remember(self, value: str) -> None:
         """An expanded value, in which what looks like a placeholder is part of the secret."""
         if value not in self._readable:
             self._values.add(value.strip())
-            self._spellings = None
+            self._sought = None
             self.add_value(value)
 
     def add_value(self, text: str) -> str:
         """An `env` or header value: all of it is secret but a scheme and placeholders."""
         scheme = _LEADING_SCHEME.match(text)
         start = scheme.end() if scheme else 0
+        if basic := _BASIC.match(text):
+            with contextlib.suppress(ValueError):
+                self._hide(base64.b64decode(basic[1]).decode().partition(":")[2])
         self.add_argument(text)  # A password inside a connection string can be echoed alone.
-        return text[:start] + self._hide(text[start:])
+        shown = text[:start] + self._hide(text[start:])
+        return self.add_argument(shown) if "${cmd:" in shown else shown
 
     def add_variable(self, name: str, value: str) -> str:
-        return self.add_argument(value) if _LOADS_CODE.fullmatch(name) else self.add_value(value)
+        return self.add_argument(value) if loads_code(name) else self.add_value(value)
 
     def add_argument(self, text: str) -> str:
         """An argument or a URL: only the parts that look like secrets."""
@@ -87,8 +123,13 @@ class Secrets:
         shown = []
         flag = ""
         for argument in arguments:
-            if _SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument):
+            is_short = re.fullmatch(_SHORT_FLAG, flag) and re.match(_SHORT_VALUE, argument)
+            if is_short or (_SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument)):
                 shown.append(self.add_value(argument))
+            elif re.fullmatch(_USER_FLAG, flag) and re.match(r"[^:/]*:(?!//|\d+\Z)", argument):
+                user, _, password = argument.partition(":")
+                self._remember_basic(argument)
+                shown.append(f"{user}:{self._hide(password)}")
             elif _SCRIPT_FLAG.fullmatch(flag):  # In `sh -c "KEY=x run"`, only the x is secret.
                 shown.append(self.add_argument(argument))
             elif assignment := _SECRET_ASSIGNMENT.match(argument):
@@ -103,25 +144,35 @@ class Secrets:
         return shown
 
     def scrub(self, text: str) -> str:
-        if self._spellings is None:
-            # Longest first, so that a secret inside another leaves no remainder readable.
-            self._spellings = sorted(set(self._spell()), key=len, reverse=True)
-        for spelling in self._spellings:
-            text = text.replace(spelling, MASK)
+        if self._sought is None:
+            self._sought = {
+                form
+                for value in self._values - self._readable
+                for form in (value, unquote(value), *value.splitlines())
+                if len(form) >= SHORTEST_SCRUBBED
+            }
+        pieces: list[str] = []
+        position = 0
+        for start, end in sorted(spellings.find(self._sought, text)):
+            if start >= position:  # Else it overlaps the last, whose mask covers both.
+                pieces += text[position:start], MASK
+            position = max(position, end)
+        text = "".join(pieces) + text[position:]
         return _URL_CREDENTIALS.sub(f"://{MASK}@", text) if "@" in text else text
 
-    def _spell(self) -> Iterable[str]:
-        for value in self._values - self._readable:
-            escaped = (quote(value, safe=""), unquote(value), json.dumps(value)[1:-1])
-            for spelling in (value, *escaped, *value.splitlines()):
-                if len(spelling) >= SHORTEST_SCRUBBED and len(value) >= SHORTEST_SCRUBBED:
-                    yield spelling
+    def _remember_basic(self, credentials: str) -> None:
+        """`user:password` travels, and so may be echoed, in base64."""
+        pair = unquote_to_bytes(credentials if ":" in credentials else f"{credentials}:")
+        latin = pair.decode(errors="replace").encode("latin-1", "replace")
+        self._values |= {base64.b64encode(each).decode().rstrip("=") for each in (pair, latin)}
+        self._sought = None
 
     def _hide_group(self, match: re.Match[str]) -> str:
         before = match.string[match.start() : match.start(1)]
         after = match.string[match.end(1) : match.end()]
         if match.re is _URL_CREDENTIALS:
             self._hide(match[1].partition(":")[2])
+            self._remember_basic(match[1])
         # In `${TOKEN:-x}`, what follows the name is a default and not a value.
         if before.endswith(":") and match[1].startswith("-") and "}" in match[1]:
             default, _, rest = match[1][1:].rpartition("}")
@@ -130,21 +181,27 @@ class Secrets:
 
     def _hide(self, text: str) -> str:
         """Masks the literal parts of `text`, and keeps its placeholders."""
+        if WHOLE_BARE.fullmatch(text):
+            return text
         shown = []
         position = 0
         for match in PLACEHOLDER.finditer(text):
+            if match["escaped"] or match["quoted"]:
+                continue
             shown.append(self._hide_literal(text[position : match.start()]))
-            default = match["default"]
-            shown.append(f"${{{match['braced']}:-{self._hide(default)}}}" if default else match[0])
+            if default := match["default"]:
+                shown.append(f"${{{match['braced']}:-{self._hide(default)}}}")
+            else:
+                shown.append(match[0])
             position = match.end()
         return "".join(shown) + self._hide_literal(text[position:])
 
     def _hide_literal(self, text: str) -> str:
         if not any(map(str.isalnum, text)):
             return text
-        self._values.add(text.strip())
-        self._spellings = None
-        return MASK
+        self._values |= {text.strip(), expand(text, lambda _: "").strip()}
+        self._sought = None
+        return self._mask(text)
 
 
 def _looks_random(word: str) -> bool:

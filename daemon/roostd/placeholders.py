@@ -9,6 +9,7 @@ for _ in range(4):  # A default or a command may hold placeholders, with default
     _NESTED = rf"(?:[^{{}}]++|\{{{_NESTED}\}})*+"
 PLACEHOLDER = re.compile(
     rf"\$(?P<escaped>\$\{{{_NESTED}\}})"
+    r"|\$\{'(?P<quoted>[${~])'\}"
     rf"|\$\{{cmd:(?!-)(?P<command>{_NESTED})\}}"
     rf"|\$\{{(?:env:)?(?P<braced>{_NAME})(?::-(?P<default>{_NESTED}))?\}}"
     rf"|\$env:(?P<dollar>{_NAME})"
@@ -21,6 +22,9 @@ _LEAD_IN = r"(?:[\w-]++:\s*+)?(?:(?i:bearer|basic|token|bot|(?:api-?)?key)\s++)?
 WHOLE_BARE = re.compile(rf"(?:--?[\w.-]++=)?{_LEAD_IN}{_BARE_NAME}")
 _ONE_VALUE = re.compile(rf"{_LEAD_IN}\S*+")
 _DELIMITED_BARE = re.compile(rf"{PLACEHOLDER.pattern}|(?<![^\s=:/,]){_BARE_NAME}(?![^/:&,@])")
+_ACTIVE = re.compile(
+    rf"(?<!\$)(?:(?P<simple>\$\{{{_NAME}\}})|\$++(?=[{{A-Z]|env:|\Z))|\{{(?=env:)|\A~(?![^/])"
+)
 
 Lookup = Callable[[str], str | None]
 
@@ -37,8 +41,8 @@ def expand(text: str, lookup: Lookup, run: Callable[[str], str] | None = None) -
     """
 
     def value_of(match: re.Match[str]) -> str:
-        if match["escaped"]:
-            return match["escaped"]
+        if literal := match["escaped"] or match["quoted"]:
+            return literal
         if match["command"] is not None:
             return run(match["command"]) if run else match[0]
         name = match["braced"] or match["dollar"] or match["plain"] or match["input"]
@@ -53,6 +57,15 @@ def expand(text: str, lookup: Lookup, run: Callable[[str], str] | None = None) -
         return value
 
     return PLACEHOLDER.sub(value_of, text)
+
+
+def escape(text: str) -> str:
+    """What to write in an entry to get exactly `text`, also next to a placeholder."""
+
+    def respell(match: re.Match[str]) -> str:
+        return f"${match[0]}" if match["simple"] else "".join(f"${{'{c}'}}" for c in match[0])
+
+    return _ACTIVE.sub(respell, text)
 
 
 def with_braces(text: str, lookup: Lookup) -> str:

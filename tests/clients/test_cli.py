@@ -103,6 +103,7 @@ def test_usage_errors_exit_with_2_and_say_why(world, servers, words, cause):
 
 @pytest.mark.parametrize(("columns", "last"), [(80, "MEMORY"), (120, "TARGET")])
 def test_status_fits_the_terminal(world, columns, last):
+    world.trust()
     world.configure(filesystem=fake())
     world.cli("tools")
     heading, row = on_terminal(world, "status", columns=columns).splitlines()

@@ -106,6 +106,7 @@ class Editor:
 
 @pytest.fixture
 def editor(world):
+    world.trust()
     editor = Editor(world)
     yield editor
     assert editor.get("vim.v.errmsg") == ""
@@ -128,6 +129,7 @@ def assert_never_dialled(listener):
 
 
 def test_it_starts_the_daemon_and_reports_the_warm_up_without_waiting_for_it(world):
+    world.trust()
     gate = world.root / "gate"
     slow = world.fake_with(["echo", "whoami"], "--wait-for", gate, env={"KEY": "${TOKEN}"})
     world.configure(slow=slow, bad={"command": "no-such-command"}, off=fake(disabled=True))
@@ -286,6 +288,7 @@ def test_the_session_follows_the_project_but_not_a_move_within_it(world, editor)
     world.configure(a=world.fake_with(["whoami"], share="session"))
     (world.project / "src").mkdir()
     (world.home / "other" / ".git").mkdir(parents=True)
+    world.trust(world.home / "other")
     editor.setup().shows("MCP 1/1 · 1 tool")
     first = json.loads(editor.call("mcp__a__whoami"))["pid"]
     editor.command("cd src")
@@ -298,6 +301,7 @@ def test_the_session_follows_the_project_but_not_a_move_within_it(world, editor)
 
 
 def test_an_untrusted_project_is_a_note_until_it_is_trusted(world, editor):
+    world.cli("trust", "--revoke")
     world.write("project/.mcp.json", {"mcpServers": {"a": world.fake_with(["echo"])}})
     editor.setup(notify=WARN).shows("MCP 0/0 · 0 tools · 1 note")
     assert "not trusted" in editor.notes()[0][0]

@@ -33,6 +33,7 @@ def test_awkward_names_each_reach_their_own_tool(world, naming):
 
 
 def test_names_follow_the_documented_examples(world):
+    world.trust()
     world.configure(
         {"my-server": world.fake_with(["do.thing"]), "tushareMcp": world.fake_with(["daily"])}
     )

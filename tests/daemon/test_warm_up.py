@@ -3,6 +3,7 @@ from tests.harness import fake, text_of
 
 
 def test_events_come_in_the_documented_order_with_the_documented_texts(world):
+    world.trust()
     world.configure(a=world.fake_with(["echo"]), b=world.fake_with(["one", "two"]))
     peer = world.wire_session()
 

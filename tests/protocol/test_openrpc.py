@@ -79,6 +79,8 @@ def test_every_method_and_event_of_the_real_daemon_fits_its_schema(world):
     check("servers.list")
     check("trust.revoke", project=here["cwd"])
     check("servers.add", name="new", entry=fake(disabled=True))
+    check("servers.enable", name="new")
+    check("servers.disable", name="new")
     check("servers.remove", name="new")
     check("servers.restart", name="a")
     check("servers.logs", name="a", follow=True)

@@ -1,33 +1,52 @@
-"""`roost add`, `remove` and `trust`. The daemon does the editing."""
+"""`roost add`, `remove`, `enable`, `disable` and `trust`. The daemon does the editing."""
 
 from __future__ import annotations
 
 import os
+import sys
+import time
 from argparse import Namespace
 
 from roost.cli.output import note, styled, write_json
 from roost.cli.shared import describe_project, open_session, this_project, usage_error
-from roost.client import Client
+from roost.client import Client, Session
+from roost_protocol.errors import RoostError
+from roost_protocol.text import inert
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from roost.exchange import Json
 
+_PATIENCE_SECONDS = 10
+
 
 def add(options: Namespace) -> int:
     entry = _entry(options)
     with Client() as client:
-        edited = open_session(client, options).request(
-            "servers.add", name=options.server, entry=entry, project=options.project
+        session = _open_when_written(client, options)
+        if "command" in entry:
+            _anchor_paths(entry, session.project, is_projects=options.project)
+        more = {"replace": True} if options.replace else {}
+        edited = session.request(
+            "servers.add", name=options.server, entry=entry, project=options.project, **more
         )
     return _report(options, edited, f"Added {options.server} to {edited['file']}.")
 
 
 def remove(options: Namespace) -> int:
-    with Client() as client:
-        edited = open_session(client, options).request("servers.remove", name=options.server)
+    edited = _edit(options, "servers.remove")
     summary = f"Removed {options.server} from {edited['file']}.\nBackup: {edited['backup']}"
     return _report(options, edited, summary)
+
+
+def enable(options: Namespace) -> int:
+    edited = _edit(options, "servers.enable")
+    return _report(options, edited, f"{options.server} is enabled in {edited['file']}.")
+
+
+def disable(options: Namespace) -> int:
+    edited = _edit(options, "servers.disable")
+    return _report(options, edited, f"{options.server} is disabled in {edited['file']}.")
 
 
 def trust(options: Namespace) -> int:
@@ -36,18 +55,43 @@ def trust(options: Namespace) -> int:
         if options.revoke:
             result = client.request("trust.revoke", **project)
             verb = "is no longer" if result["revoked"] else "was not"
-            summary = f"{result['project']} {verb} trusted."
-        elif not (result := client.request("trust.show", **project))["servers"]:
-            summary = f"{result['project']} has no servers in .mcp.json or mcp.json to trust."
-        else:
-            shown = describe_project(result)
-            if not options.show:
-                result = client.request("trust.grant", digest=result["digest"], **project)
-            verdict = "Not trusted. `roost trust` allows them."
-            if result["trusted"]:
-                verdict = "Trusted. `roost trust --revoke` takes that back."
-            summary = f"{shown}\n{verdict}"
-    return _report(options, result, summary)
+            return _report(options, result, f"{result['project']} {verb} trusted.")
+
+        result = client.request("trust.show", **project)
+        is_wanted = not options.show and not result["trusted"]
+        must_ask = is_wanted and not options.trust and sys.stdin.isatty()
+        if must_ask or not options.json:
+            stream = sys.stderr if must_ask else sys.stdout  # The question may not be piped away.
+            print(inert(describe_project(result)), file=stream, flush=True)
+        if is_wanted and (not must_ask or _agrees()):
+            result = client.request("trust.grant", digest=result["digest"], **project)
+    if result["trusted"]:
+        return _report(options, result, "Trusted. `roost trust --revoke` takes that back.")
+    _report(options, result, "Not trusted. `roost trust` allows it.")
+    return int(is_wanted)
+
+
+def _agrees() -> bool:
+    print("Trust this project? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _edit(options: Namespace, method: str) -> Json:
+    with Client() as client:
+        edited: Json = _open_when_written(client, options).request(method, name=options.server)
+    return edited
+
+
+def _open_when_written(client: Client, options: Namespace) -> Session:
+    """No session starts while `generate > mcp.json` has yet to write."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return open_session(client, options)
+        except RoostError as error:
+            if error.data != {"being_written": True} or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def _report(options: Namespace, result: Json, summary: str) -> int:
@@ -68,8 +112,6 @@ def _entry(options: Namespace) -> Json:
         raise usage_error("Give a command or a URL: roost add NAME (-- COMMAND [ARG ...] | URL)")
     if options.env if url else options.header:
         raise usage_error("--env goes with a command, and --header with a URL.")
-    if words and words[0].startswith(("./", "../")) and not (options.project or options.cwd):
-        words[0] = os.path.abspath(words[0])  # The entry is for every project.
     # Other hosts read the same files, and some need "type" to recognise a URL.
     entry = {"type": "http", "url": url} if url else {"command": words[0], "args": words[1:]}
     entry |= {
@@ -80,6 +122,30 @@ def _entry(options: Namespace) -> Json:
         "lifecycle": options.lifecycle,
     }
     return {key: value for key, value in entry.items() if value}
+
+
+def _anchor_paths(entry: Json, project: str, *, is_projects: bool) -> None:
+    """A relative path was typed for this folder, but a server starts in its client's project."""
+    is_at_root = os.getcwd() == project
+    if is_projects and is_at_root:
+        return
+
+    def anchored(path: str) -> str:
+        return f"./{os.path.relpath(path, project)}" if is_projects else os.path.abspath(path)
+
+    if folder := entry.get("cwd"):
+        if not is_at_root and not os.path.isabs(folder) and os.path.isdir(folder):
+            entry["cwd"] = anchored(folder)
+        return
+    if "/" in entry["command"] and entry["command"][0] not in "/~${":
+        entry["command"] = anchored(entry["command"])
+    arguments = entry.get("args", [])
+    for index, (flag, word) in enumerate(zip(["", *arguments], arguments, strict=False)):
+        option, equals, path = word.rpartition("=") if word.startswith("-") else ("", "", word)
+        names_a_folder = (option or flag) in ("--directory", "--project", "--prefix", "-C")
+        is_path = names_a_folder or (path != "." and flag != "-m" and ("/" in path or "." in path))
+        if is_path and not os.path.isabs(path) and os.path.exists(path):
+            arguments[index] = option + equals + anchored(path)
 
 
 def _pairs(words: list[str], separator: str, form: str) -> dict[str, str]:

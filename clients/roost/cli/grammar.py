@@ -38,7 +38,7 @@ def _count(text: str) -> int:
 
 
 def _trusting(parser: Parser) -> None:
-    parser.add_argument("--trust", action="store_true", help="first trust this project's servers")
+    parser.add_argument("--trust", action="store_true", help="first trust this project")
 
 
 def _config(parser: Parser) -> None:
@@ -97,7 +97,7 @@ def _follow(parser: Parser) -> None:
 def _add(parser: Parser) -> None:
     parser.usage = "roost add [options] SERVER (-- COMMAND [ARG ...] | URL)"
     parser.add_argument("words", nargs="*", default=[], help=argparse.SUPPRESS)
-    parser.add_argument("--url", help="a Streamable HTTP server")
+    parser.add_argument("--url", help="an HTTP server")
     for flags, form, meaning in (
         (("-e", "--env"), "NAME=VALUE", "a variable for the command; may hold '${VAR}'"),
         (("-H", "--header"), "'NAME: VALUE'", "a header for the URL; may hold '${VAR}'"),
@@ -110,13 +110,16 @@ def _add(parser: Parser) -> None:
     ):
         parser.add_argument(flag, choices=choices, help=f"{meaning} (default: {choices[0]})")
     parser.add_argument("--project", action="store_true", help="write to the project's .mcp.json")
+    parser.add_argument("--replace", action="store_true", help="replace an entry of that name")
 
 
 def _trust(parser: Parser) -> None:
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--show", action="store_true", help="only show; trust nothing")
     choice.add_argument("--revoke", action="store_true", help="stop trusting this project")
-    choice.add_argument("--trust", action="store_true", help="show and trust (the default)")
+    choice.add_argument(
+        "-y", "--yes", "--trust", action="store_true", dest="trust", help="trust without asking"
+    )
 
 
 def _gateway(parser: Parser) -> None:
@@ -155,7 +158,9 @@ COMMANDS = {
     "restart": Command("servers:restart", "restart a server", _server, _session),
     "add": Command("config:add", "add a server to the config", _server, _add, _json, _config),
     "remove": Command("config:remove", "remove a server from its file", _server, _json, _config),
-    "trust": Command("config:trust", "show and trust the project's servers", _trust, _json),
+    "enable": Command("config:enable", "switch a server on", _server, _json, _config),
+    "disable": Command("config:disable", "switch a server off", _server, _json, _config),
+    "trust": Command("config:trust", "show and trust the project", _trust, _json),
     "login": Command("logins:login", "log in to a server", _server, _login, _json, _config),
     "logout": Command("logins:logout", "revoke and forget a login", _server, _json, _config),
     "doctor": Command("doctor:run", "check the install and the config", _json, _config),

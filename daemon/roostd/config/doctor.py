@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from difflib import get_close_matches
 from typing import Literal
 
 from roost_protocol.records import Finding
-from roost_protocol.text import count, did_you_mean
+from roost_protocol.text import count
 from roostd.config import jsonc
 from roostd.config.entries import wrappers_in
 from roostd.config.keys import KNOWN_KEYS
@@ -19,7 +20,7 @@ from roostd.config.settings import Permissions, Settings
 
 def examine(config: Config, last_failure: Callable[[Launch], str | None]) -> list[Finding]:
     findings = [*_files(config), *_own_settings(config)]
-    for remark in config.remarks:
+    for remark in filter(None, (*config.remarks, config.kept_out)):
         findings.append(_of("fault" if isinstance(remark, Malformed) else "note", "config", remark))
     for launch in config.servers.values():
         findings += _server(launch, last_failure)
@@ -115,8 +116,12 @@ def _ignored(subject: str, key: str, known: Collection[str]) -> Finding:
         remedy = "It does not apply to this kind of server; remove it."
     elif key == "timeout":
         remedy = 'Its unit differs between programs. Use "timeout_seconds".'
-    else:
-        remedy = did_you_mean(key, known).strip() or "Keep it only for other programs."
+    elif key in ("tools", "allowedTools", "allowed_tools"):
+        remedy = 'To expose only some tools, use "enabled_tools".'
+    else:  # Only a slip of the keyboard: a key that is merely alike may mean the opposite.
+        spelt = {name.lower(): name for name in known}
+        meant = get_close_matches(key.lower()[:100], spelt, 1, 0.85)
+        remedy = f"Did you mean '{spelt[meant[0]]}'?" if meant else "Keep it for other programs."
     return Finding("note", subject, f'key "{key}" is ignored', remedy)
 
 

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,19 +11,25 @@ import msgspec
 
 from roost_protocol import limits
 from roost_protocol.records import ShownEntry
-from roostd.config import jsonc
+from roostd.config import jsonc, runners
 from roostd.config.keys import KNOWN_KEYS, Keys, check_transport, ignored_keys, read_keys
 from roostd.config.locations import Source
 from roostd.config.problems import BadEntry, Malformed
+from roostd.config.public import for_others
 from roostd.masking import Secrets
 
 __all__ = ["SSE_REMEDY", "Entry", "Keys", "launches_gateway", "parse_entries", "wrappers_in"]
 
-# `roost mcp` takes only options, so in `--chdir ~/roost mcp run` it is a folder and a program.
+# In `--chdir ~/roost mcp run`, the two words are a folder and a program.
 _GATEWAY_COMMAND = re.compile(
-    r"""(?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?:\s++(?![a-z])|["']|$)"""
+    r"""(?:--(?:chdir|cwd|directory|project|from|with)|\s-C)[\s=]\S{1,4096}+"""
+    r"""|((?:^|[\s/"'])roost(?:[@=]\S{1,64}+)?["']?\s++mcp(?![^\s"']))"""
 )
-_RUN_ELSEWHERE = ("ssh", "docker", "podman", "kubectl")
+# Version 1 of the trust record is older than these keys, and its user was not shown them.
+_SHOWN_SINCE = frozenset(
+    {"headersHelper", "environment", "env_file", "env_vars"}
+    | {"http_headers", "env_http_headers", "bearer_token", "bearer_token_env_var"}
+)
 
 SSE_REMEDY = (
     "Use the server's Streamable HTTP endpoint (often /mcp), or run `npx mcp-remote URL` "
@@ -38,7 +43,7 @@ class Entry:
     def __init__(self, name: str, source: Source, raw: object) -> None:
         self.name = name
         self.source = source
-        self._raw = raw
+        self.raw = raw
         self.problem: BadEntry | None = None
         self.keys = Keys()
         try:
@@ -53,12 +58,16 @@ class Entry:
 
     @property
     def ignored_keys(self) -> list[str]:
-        return ignored_keys(self._raw, self.keys) if isinstance(self._raw, dict) else []
+        return ignored_keys(self.raw, self.keys) if isinstance(self.raw, dict) else []
 
     @functools.cached_property
     def digest(self) -> str:
         """Stored in trust records: a change here needs a new format version."""
-        canonical = json.dumps([self.name, self._raw], sort_keys=True, separators=(",", ":"))
+        canonical = json.dumps([self.name, self.raw], sort_keys=True, separators=(",", ":"))
+        if isinstance(raw := self.raw, dict):
+            is_list = isinstance(raw.get("command"), list)
+            if is_list or "${cmd:" in canonical or not _SHOWN_SINCE.isdisjoint(raw):
+                canonical += "+"
         return hashlib.sha256(canonical.encode()).hexdigest()
 
     @functools.cached_property
@@ -68,7 +77,7 @@ class Entry:
     @functools.cached_property
     def public(self) -> ShownEntry:
         """For events and logs, which others read."""
-        return self.shown
+        return for_others(self.shown)
 
     def mask(self, secrets: Secrets) -> ShownEntry:
         """Also teaches `secrets` the literal secrets of this entry."""
@@ -98,8 +107,8 @@ class Entry:
 
 def launches_gateway(argv: Sequence[str]) -> bool:
     """Roost on another machine, or in a container, is a server like any other."""
-    is_local = os.path.basename(argv[0]) not in _RUN_ELSEWHERE
-    return is_local and _GATEWAY_COMMAND.search(" ".join(argv)) is not None
+    line = "" if runners.runs_elsewhere(argv) else " ".join(argv)
+    return "roost" in line and any(_GATEWAY_COMMAND.findall(line))
 
 
 @functools.lru_cache(maxsize=32)
@@ -113,6 +122,8 @@ def parse_entries(source: Source, data: bytes) -> dict[str, Entry]:
                 f"more than the limit of {limits.SERVERS_PER_FILE} servers", "Remove some"
             )
         for name, raw in servers.items():
+            if re.search("[\ud800-\udfff]", name):
+                raise Malformed("a name has half a surrogate pair", r"Correct its \u escape")
             if name not in found:
                 found[name] = Entry(name, source, raw)
     return found

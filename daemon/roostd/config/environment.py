@@ -1,5 +1,6 @@
 """A client's variables: which ones a server gets, and where commands are found."""
 
+import fnmatch
 import functools
 import io
 import itertools
@@ -8,7 +9,12 @@ from collections.abc import Hashable, Mapping
 
 from roostd.config import jsonc
 from roostd.config.problems import Malformed
-from roostd.config.variables import is_for_every_server, is_network, names_a_window
+from roostd.config.variables import (
+    SHELL_BOOKKEEPING,
+    is_for_every_server,
+    is_network,
+    names_a_window,
+)
 
 _MOST_LINKS = 32
 
@@ -30,15 +36,36 @@ def parse_dotenv(data: bytes) -> dict[str, str]:
 
 
 class Environment:
-    """The variables of one client, on top of those in the user's env file."""
+    """The variables of one client, on top of those in the user's env file.
+
+    With ROOST_STAND_IN=1 the client stands in for a server that an agent used to launch, and the
+    server gets what the agent gave: all but the variables that ROOST_WITHHOLD names.
+    """
 
     def __init__(self, client: Mapping[str, str], from_file: Mapping[str, str]) -> None:
         self.variables = {**from_file, **client}
-        self.baseline = dict(item for item in self.variables.items() if is_for_every_server(*item))
+        self.is_stand_in = client.get("ROOST_STAND_IN") == "1"
+        withheld = {"ROOST_STAND_IN", "ROOST_WITHHOLD", *client.get("ROOST_WITHHOLD", "").split()}
+        offered = client if self.is_stand_in else self.variables
+        self.baseline = {
+            name: value
+            for name, value in offered.items()
+            if is_for_every_server(name, value) and name not in withheld
+        }
+        self._withheld = withheld
+        self._client = client
         self.search_path = self.variables.get("PATH", os.defpath)
         self._found: dict[tuple[str, str], str | None] = {}
         self._conditions: dict[Hashable, Hashable] = {}
         self._real_folder = functools.cache(os.path.realpath)
+
+    def inherited(self, wanted: bool | tuple[str, ...]) -> dict[str, str]:
+        """The variables that an entry with this `inherit_env` gets."""
+        names = list(self.variables if wanted is True else self._client if self.is_stand_in else ())
+        names = [name for name in names if name not in SHELL_BOOKKEEPING]
+        if isinstance(wanted, tuple):
+            names += (name for glob in wanted for name in fnmatch.filter(self.variables, glob))
+        return {name: self.variables[name] for name in names if name not in self._withheld}
 
     @functools.cached_property
     def network_conditions(self) -> Hashable:

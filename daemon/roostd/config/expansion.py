@@ -28,6 +28,7 @@ class Expansion:
         outputs: Mapping[Argv, str] | None = None,
     ) -> None:
         self.commands: dict[Argv, None] = {}
+        self.written: dict[Argv, Sequence[str]] = {}
         self.secret_values: list[str] = []
         self.unset: dict[str, None] = {}
         self._environment = environment
@@ -87,7 +88,9 @@ class Expansion:
         if not words:
             raise BadEntry("a command is empty", "Write ${cmd:PROGRAM ARG ...}")
         words = [_STAND_IN.sub(lambda match: found[int(match[1])], word) for word in words]
-        return (self.path(words[0]), *self.arguments(words, {}))
+        argv = (self.path(words[0]), *self.arguments(words, {}))
+        self.written[argv] = words
+        return argv
 
     def check_variables(self) -> None:
         """Names all that are missing at once."""

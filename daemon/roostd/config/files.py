@@ -8,18 +8,19 @@ from typing import TypeVar
 
 from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
-from roostd.config.problems import Malformed
+from roostd.config.problems import BeingWritten, Malformed
+from roostd.host.filesystems import has_writer
 
 T = TypeVar("T")
 
 
-def read_file(path: str) -> bytes | None:
+def read_file(path: str, limit: int = limits.CONFIG_BYTES) -> bytes | None:
     """None if there is no such file."""
     try:
         # Without O_NONBLOCK, a FIFO in a config's place would hang the daemon.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
-            return _read_regular(descriptor)
+            return _read_regular(descriptor, limit)
         finally:
             os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
@@ -29,18 +30,38 @@ def read_file(path: str) -> bytes | None:
         raise Malformed(f"cannot be read: {error.strerror}", remedy) from None
 
 
-def _read_regular(descriptor: int) -> bytes:
+def _read_regular(descriptor: int, limit: int) -> bytes:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         raise Malformed("not a regular file", "Put a file in its place")
-    if status.st_size > limits.CONFIG_BYTES:
-        cause = f"larger than the limit of {limits.CONFIG_BYTES // limits.MIB} MiB"
+    if status.st_size > limit:
+        cause = f"larger than the limit of {limit // limits.MIB} MiB"
         raise Malformed(cause, "Make it smaller")
     return os.read(descriptor, status.st_size)
 
 
+def _read_finished(path: str) -> bytes | None:
+    """A file that is half written does not parse, unless nothing but comments is there yet."""
+    data = read_file(path)
+    is_empty = data is not None and b"{" not in data and b"=" not in data
+    if is_empty and has_writer(path):
+        raise BeingWritten
+    return read_file(path) if is_empty else data  # Its writer may have finished in between.
+
+
+def _parsed(data: bytes | None, parse: Callable[[bytes], T]) -> T | None:
+    """Whatever a file holds, the fault is that file's alone."""
+    try:
+        return None if data is None else parse(data)
+    except Malformed:
+        raise
+    except Exception as error:
+        raise Malformed(f"cannot be understood ({type(error).__name__})") from None
+
+
 def file_error(path: str, problem: Malformed) -> RoostError:
-    return RoostError(Code.CONFIG, f"{path}: {problem}")
+    data = {"being_written": True} if isinstance(problem, BeingWritten) else None
+    return RoostError(Code.CONFIG, f"{path}: {problem}", data)
 
 
 @contextlib.contextmanager
@@ -74,11 +95,10 @@ class Files:
             data = self._read(path)
             if data is None and required:
                 raise Malformed("no such file", "Check the path given to --config")
-            value = None if data is None else parse(data)
+            value = _parsed(data, parse)
         except Malformed as error:
             self.broken[path] = error
-            data = self._good.get(path)
-            return None if data is None else parse(data)
+            return _parsed(self._good.get(path), parse)
         self._good[path] = data
         return value
 
@@ -91,8 +111,7 @@ class Files:
 
     def peek(self, path: str, parse: Callable[[bytes], T]) -> T | None:
         """For a file whose faults must not stop a session. Raises Malformed."""
-        data = self._read(path)
-        return None if data is None else parse(data)
+        return _parsed(self._read(path), parse)
 
     def content(self, path: str) -> bytes | None:
         """None unless this reading used the file."""
@@ -103,7 +122,7 @@ class Files:
         for path, seen in self._seen.items():
             self.watch(path)
             try:
-                if read_file(path) != seen:
+                if _read_finished(path) != seen:
                     return True
             except Malformed as error:
                 if error.cause != seen:
@@ -113,7 +132,7 @@ class Files:
     def _read(self, path: str) -> bytes | None:
         self.watch(path)  # Before reading, so that no save falls between the two.
         try:
-            data = self._seen[path] = read_file(path)
+            data = self._seen[path] = _read_finished(path)
         except Malformed as error:
             self._seen[path] = error.cause
             raise

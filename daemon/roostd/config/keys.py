@@ -119,6 +119,7 @@ def read_keys(raw: object) -> Keys:
     if not isinstance(raw, dict):
         raise BadEntry("the entry is not an object", 'Write it as {"command": ...} or {"url": ...}')
     try:
+        json.dumps(raw, ensure_ascii=False).encode()
         return msgspec.convert(_respelt(raw), Keys, strict=False)
     except msgspec.ValidationError as error:
         raise BadEntry(*explain(error, Keys)) from None

@@ -1,7 +1,6 @@
 """Expands an entry, for one client, into all that is needed to start or reach its server."""
 
 import copy
-import fnmatch
 import functools
 import ipaddress
 import os
@@ -12,17 +11,21 @@ from urllib.parse import urlsplit
 import msgspec
 
 from roostd.config import runners
+from roostd.config.confinement import Confinement
 from roostd.config.entries import Entry
 from roostd.config.environment import Environment, is_executable, parse_dotenv
 from roostd.config.expansion import Argv, Expansion
 from roostd.config.files import Files
 from roostd.config.fingerprint import fingerprint
 from roostd.config.locations import Locations
-from roostd.config.problems import BadEntry, Malformed
-from roostd.config.variables import SHELL_BOOKKEEPING, is_for_every_server
+from roostd.config.problems import BadEntry, Malformed, NeedsTrust
+from roostd.config.variables import SHELL_BOOKKEEPING, is_for_every_server, is_harmless
 from roostd.masking import Secrets
 
 HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+
+# An agent has a deadline of its own for the server that Roost stands in for.
+_STAND_IN_STARTUP_SECONDS = 600
 
 
 class Launch:
@@ -41,18 +44,20 @@ class Launch:
         locations: Locations,
         files: Files,
         is_trusted: bool,
+        confinement: Confinement | None = None,
     ) -> None:
         keys = entry.keys
         self.entry = entry
-        self.needs_trust = not is_trusted
         self.project = locations.project
         self.baseline = environment.baseline
         self.cache_folder = locations.cache
         self.state_folder = locations.state
         self._environment = environment
         self._locations = locations
+        self._confinement = confinement
         self._expansion = Expansion(environment, locations)
         self._base = locations.home if keys.share == "global" else locations.project
+        self._meant_cwd = self._base
         self._file_env: Mapping[str, str] = {}
         self._inherited: frozenset[str] = frozenset()
 
@@ -67,10 +72,14 @@ class Launch:
         self.headers_helper: Argv = ()
         self.command_env: Mapping[str, str] = environment.variables
         self.command_cwd = self._base
+        self.is_kept_out = False  # It starts in an empty folder, as its project is not trusted.
+        self.startup_seconds = keys.startup_timeout_seconds
+        if environment.is_stand_in:
+            self.startup_seconds = self.startup_seconds or _STAND_IN_STARTUP_SECONDS
         self.identity: Hashable = None
         self.problem: BadEntry | None = None
-        if self.needs_trust:
-            self.problem = BadEntry(
+        if not is_trusted:
+            self.problem = NeedsTrust(
                 "needs trust: its entry is new or changed",
                 "See it with `roost trust --show`, and allow it with `roost trust`",
             )
@@ -81,6 +90,13 @@ class Launch:
                 self._resolve(files)
             except BadEntry as problem:
                 self.problem = problem
+            except Exception as error:  # Whatever an entry holds, the fault is its own.
+                cause = f"the entry cannot be understood ({type(error).__name__})"
+                self.problem = BadEntry(cause, "Look for an odd character in it")
+
+    @property
+    def needs_trust(self) -> bool:
+        return isinstance(self.problem, NeedsTrust)
 
     @property
     def can_start(self) -> bool:
@@ -135,9 +151,15 @@ class Launch:
 
     def _teach(self, secrets: Secrets) -> None:
         secrets.add_arguments((*self.argv[1:], self.url))
-        own_values = (item[1] for item in self.env.items() if not is_for_every_server(*item))
-        for value in (*own_values, *self.headers.values(), *self._expansion.secret_values):
+        for name, value in self.env.items():
+            is_readable = name in self._inherited and is_harmless(name, value)
+            if not is_readable and not is_for_every_server(name, value):
+                secrets.remember(value)
+        for value in (*self.headers.values(), *self._expansion.secret_values):
             secrets.remember(value)
+        for value in self.baseline.values():
+            if "@" in value:  # A proxy's password.
+                secrets.add_argument(value)
         secrets.remember(self.oauth.client_secret or "")
 
     def _resolve(self, files: Files) -> None:
@@ -148,6 +170,8 @@ class Launch:
             self._resolve_stdio(files)
         own_env = (item for item in self.env.items() if item[0] not in self._inherited)
         helpers = (*self.commands, *filter(None, [self.headers_helper]))
+        if helpers and self._confinement:
+            self._confine_helpers(helpers, self._confinement)
         self.identity = (
             self.entry.name,
             keys.share,
@@ -160,15 +184,29 @@ class Launch:
             helpers and (helpers, self.command_cwd),
         )
 
+    def _confine_helpers(self, helpers: tuple[Argv, ...], confinement: Confinement) -> None:
+        for argv in helpers:
+            found = self._environment.find_command(argv[0], self._environment.search_path)
+            program = os.path.join(self._base, argv[0]) if "/" in argv[0] else found
+            confinement.check(program or "/", "a command that it runs")
+            confinement.arguments(self._expansion.written[argv], argv, self._base)
+        if confinement.holds(self._base):
+            self.command_cwd = confinement.folder
+
     def _resolve_stdio(self, files: Files) -> None:
-        keys, expansion = self.entry.keys, self._expansion
+        keys, expansion, confinement = self.entry.keys, self._expansion, self._confinement
         command = expansion.place((keys.command or "").strip(), "command")
-        self.cwd = os.path.normpath(
-            os.path.join(self._base, expansion.place(keys.cwd or ".", "cwd"))
-        )
+        follows_client = self._environment.is_stand_in and keys.share != "global"
+        folder = keys.cwd or ("${clientFolder}" if follows_client else ".")
+        self.cwd = os.path.normpath(os.path.join(self._base, expansion.place(folder, "cwd")))
+        self._meant_cwd = self.cwd
+        if confinement and keys.cwd and keys.cwd != "${clientFolder}":
+            confinement.check(self.cwd, 'its "cwd"')
         if keys.env_file:
             path = os.path.join(self._base, expansion.place(keys.env_file, "envFile"))
             expansion.check_variables()
+            if confinement:
+                confinement.check(path, 'its "envFile"')
             self._file_env = self._read_env_file(path, files)
         self._fill_stdio(command)
         self.commands = tuple(expansion.commands)
@@ -176,6 +214,10 @@ class Launch:
         if not os.path.isdir(self.cwd):
             raise BadEntry(f'its folder "{keys.cwd or self._base}" does not exist', 'Correct "cwd"')
         self.argv = (self._find(command), *self.argv[1:])
+        if confinement:
+            confinement.check(self.argv[0], "its command")
+            if confinement.holds(self.cwd):
+                self.cwd, self.is_kept_out = confinement.folder, True
 
     def _fill_stdio(self, command: str) -> None:
         keys, expansion = self.entry.keys, self._expansion
@@ -183,12 +225,16 @@ class Launch:
         own = {**self._file_env, **{name: expansion.path(v) for name, v in keys.env.items()}}
         self.argv = (command, *expansion.arguments((command, *keys.args), own))
         expansion.check_variables()
-        for name in runners.variables_named((command, *keys.args), variables):
+        if self._confinement:
+            self._confinement.check_variables(keys.env, own)
+            written = (command, *keys.args)
+            self.argv = self._confinement.arguments(written, self.argv, self._meant_cwd)
+        for name in runners.variables_named(self.argv, variables):
             if name not in self.baseline and name not in SHELL_BOOKKEEPING:
                 own.setdefault(name, variables[name])
-        inherited = self._names_to_inherit()
+        inherited = self._environment.inherited(keys.inherit_env)
         self._inherited = frozenset(inherited).difference(own)
-        self.env = {name: variables[name] for name in inherited} | own
+        self.env = inherited | own
 
     def _check_stdio(self) -> None:
         if "\0" in "".join((self.cwd, *self.argv, *self.env, *self.env.values())):
@@ -223,12 +269,6 @@ class Launch:
         raise BadEntry(
             f'command "{shown}" was not found{place}', "Install it, or give its full path"
         )
-
-    def _names_to_inherit(self) -> list[str]:
-        wanted, variables = self.entry.keys.inherit_env, self._environment.variables
-        if wanted is True:
-            return [name for name in variables if name not in SHELL_BOOKKEEPING]
-        return [name for glob in wanted or () for name in fnmatch.filter(variables, glob)]
 
     def _read_env_file(self, path: str, files: Files) -> dict[str, str]:
         written = self.entry.keys.env_file

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 from roost_protocol.errors import Code, RoostError
 from roostd.config import trust
+from roostd.config.confinement import Confinement
 from roostd.config.entries import Entry, launches_gateway, parse_entries
 from roostd.config.environment import Environment, parse_dotenv
-from roostd.config.files import Files, file_error
+from roostd.config.files import Files, file_error, unwatched
 from roostd.config.launch import Launch
 from roostd.config.locations import Locations, Source, explicit_source
 from roostd.config.problems import Malformed, Problem
@@ -21,6 +22,7 @@ from roostd.config.settings import (
 )
 
 CALL_SECONDS = 600
+_STAND_IN_CALL_SECONDS = 24 * 3600  # The agent has a deadline of its own.
 NOT_TRUSTED = (
     "this project is not trusted. "
     "See what it runs with `roost trust --show`; allow it with `roost trust` or `roost --trust`."
@@ -58,7 +60,8 @@ class Config:
 
         self._environment = Environment(env, files.load(locations.env_file, parse_dotenv) or {})
         variables = self._environment.variables
-        self.call_seconds = _whole_seconds(variables.get("ANTE_MCP_TOOL_TIMEOUT", ""))
+        usual = _STAND_IN_CALL_SECONDS if self._environment.is_stand_in else CALL_SECONDS
+        self.call_seconds = _whole_seconds(variables.get("ANTE_MCP_TOOL_TIMEOUT", "")) or usual
 
         shared = files.load(locations.shared_settings, parse_shared_settings) or SharedSettings()
         self.settings = own = files.load(locations.own_settings, parse_settings) or Settings()
@@ -96,21 +99,43 @@ class Config:
             raise file_error(path, problem)
         return config
 
-    def read_again(self) -> "Config":
+    def read_again(self, watch: Callable[[str], None] | None = None) -> "Config":
         """Keeps the project, even if a file has since made a subfolder one of its own."""
-        files = Files(self.files.watch, self.files)
+        files = Files(watch or self.files.watch, self.files)
         return Config(*self._request, files, is_agent=self.is_agent, locations=self.locations)
 
     def hint_for(self, is_meant: Callable[[Iterable[str]], object]) -> str:
         """Why a server is missing, as a sentence; or nothing. `is_meant` tests servers' names."""
         if is_meant(self.untrusted_servers):
             return f"Its server is skipped: {NOT_TRUSTED}"
+        for source in [] if self.explicit else self.locations.outer_sources():
+            try:
+                found = Files(unwatched).peek(source.path, functools.partial(parse_entries, source))
+            except Malformed:
+                continue
+            if is_meant([name for name in found or () if name not in self.servers]):
+                return (
+                    f"Its entry is in {source.path}, but {self.locations.project} is a project of "
+                    f"its own. Run this in {os.path.dirname(source.path)}, or copy the entry."
+                )
         return ""
+
+    @property
+    def kept_out(self) -> Problem | None:
+        """Says so, if a server starts in an empty folder."""
+        if not any(launch.is_kept_out for launch in self.servers.values()):
+            return None
+        cause = f"Your servers start in an empty folder, as {self.locations.project} is not trusted"
+        return Problem(cause, "To start them there, run `roost trust` or add `--trust`")
 
     @functools.cached_property
     def notes(self) -> list[str]:
         notes = list(map(str, self.remarks))
         notes += (f"Skipped {path}: {NOT_TRUSTED}" for path in self.untrusted_files)
+        if self.kept_out and self.untrusted_files:
+            notes[-1] += " Until then, your own servers start in an empty folder."
+        elif self.kept_out:
+            notes.append(str(self.kept_out))
         notes += (
             f"{path}: {problem} Until then, its last good version stays in force."
             for path, problem in self.files.broken.items()
@@ -121,12 +146,18 @@ class Config:
     def env(self) -> Mapping[str, str]:
         return self._request[1]
 
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """The client's, and those of the user's env file."""
+        return self._environment.variables
+
     def _read_servers(self) -> None:
         found: list[tuple[Entry, bool]] = []
         for source in [self.explicit] if self.explicit else self.locations.user_sources:
             found += ((entry, True) for entry in self._entries(source))
+        record = self._trust_record()
         if not self.explicit:
-            found += self._project_entries()
+            found += self._project_entries(record)
         elif not found and self.explicit.path not in self.files.broken:
             cause = f"{self.explicit.path} has no servers"
             self.remarks.append(Problem(cause, 'They belong under "mcpServers"'))
@@ -139,8 +170,20 @@ class Config:
             if entry.name in in_force:
                 self.overridden.append(in_force[entry.name][0])
             in_force[entry.name] = (entry, is_trusted)
+        is_free = self.is_agent or self.locations.needs_no_trust or (record and record.folder)
+        confinement = None if is_free or not in_force else Confinement(self.locations)
+        if confinement and self.explicit and confinement.holds(self.explicit.path):
+            confinement = None  # The user has chosen to run what the project says.
         for name, (entry, is_trusted) in in_force.items():
-            launch = Launch(entry, self._environment, self.locations, self.files, is_trusted)
+            is_projects = entry.source in self.locations.project_sources
+            launch = Launch(
+                entry,
+                self._environment,
+                self.locations,
+                self.files,
+                is_trusted,
+                None if is_projects else confinement,
+            )
             if launch.argv and launches_gateway(launch.argv):  # A placeholder hid it until now.
                 self.gateways.append(entry)
             else:
@@ -151,14 +194,17 @@ class Config:
         found = self.files.load(source.path, parse, required=source is self.explicit)
         return list((found or {}).values())
 
-    def _project_entries(self) -> list[tuple[Entry, bool]]:
+    def _trust_record(self) -> trust.ProjectRecord | None:
         try:
             records = self.files.peek(self.locations.trust, trust.parse_records)
         except Malformed as error:
-            records = None
             self.remarks.append(Malformed(f"{self.locations.trust}: {error.cause}", error.remedy))
+            return None
+        return records.of(self.locations.project) if records else None
+
+    def _project_entries(self, record: trust.ProjectRecord | None) -> list[tuple[Entry, bool]]:
         sources = self.locations.project_sources
-        if records and (record := records.projects.get(self.locations.project)):
+        if record:
             trusted = set(record.entries)
             found = (entry for source in sources for entry in self._entries(source))
             return [(entry, entry.digest in trusted) for entry in found]
@@ -180,4 +226,4 @@ class Config:
 
 def _whole_seconds(text: str) -> int:
     seconds = int(text) if re.fullmatch(r"[0-9]{1,100}", text.strip()) else 0
-    return min(seconds, 10**9) or CALL_SECONDS
+    return min(seconds, 10**9)

@@ -1,7 +1,7 @@
 """Which files hold config, for a given user and working folder."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from roost_protocol import paths
@@ -21,6 +21,7 @@ class Locations:
         self.home = home = paths.home(env)
         self.client_folder = os.path.realpath(cwd)
         self.project = _find_project(self.client_folder, os.path.realpath(home))
+        self.needs_no_trust = self.project in ("/", os.path.realpath(home))
         self.state = paths.state_folder(env)
         self.cache = paths.cache_folder(env)
         self.trust = os.path.join(self.state, "trust.json")
@@ -40,6 +41,13 @@ class Locations:
         if _can_be_project(self.project, os.path.realpath(home)):
             sources = (Source(os.path.join(self.project, name)) for name in PROJECT_FILES)
             self.project_sources = [each for each in sources if each not in self.user_sources]
+
+    def outer_sources(self) -> Iterator[Source]:
+        """The files of the projects that this one lies in, nearest first."""
+        folder, home = self.project, os.path.realpath(self.home)
+        while (folder := os.path.dirname(folder)) not in ("/", home):
+            if _can_be_project(folder, home):
+                yield from (Source(os.path.join(folder, name)) for name in PROJECT_FILES)
 
 
 def explicit_source(path: str) -> Source:

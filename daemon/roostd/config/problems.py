@@ -20,11 +20,22 @@ class BadEntry(Problem):
     """One entry cannot be used. The others are not affected."""
 
 
+class NeedsTrust(BadEntry):
+    """An entry cannot be used until the user has run `roost trust`."""
+
+
 class Malformed(Problem):
     """A whole file cannot be used."""
 
     def __init__(self, cause: str, remedy: str = "Correct it there") -> None:
         super().__init__(cause, remedy)
+
+
+class BeingWritten(Malformed):
+    """`generate > file` leaves the file empty, and so valid, until it has something to write."""
+
+    def __init__(self) -> None:
+        super().__init__("another program is still writing it", "Try again when that has ended")
 
 
 def explain(error: msgspec.ValidationError, kind: type[msgspec.Struct]) -> tuple[str, str]:

@@ -11,12 +11,14 @@ _is_runner = re.compile(
     r"|np[mx]|pnp[mx]|yarn|uvx?|pipx|poetry|pdm|pipenv|hatch|pixi|(?:micro)?mamba|conda|fastmcp"
     r"|go|cargo|bundle|mvn|gradle|make|just|mise|direnv|nix(?:-shell)?|env|Rscript|julia|mix"
 ).fullmatch
+_RUN_ELSEWHERE = ("ssh", "docker", "podman", "nerdctl", "finch", "kubectl")
 _SUBCOMMANDS = frozenset({"run", "exec", "x", "dlx", "tool", "start", "develop", "shell"})
 _TAKES_VALUE = re.compile(
     r"--(?:from|with(?:-editable|-requirements)?|python|package|spec|directory|project|prefix|dir"
     r"|cwd|chdir|manifest-path|env-file|config|require|import|loader|registry|(?:default-)?index"
     r"|(?:extra-)?index-url|extra|group|filter|workspace|bin|class-?path|name)|-(?:[CWXprw]|cp)"
 )
+_ASSIGNMENT = re.compile(r"\w+=(?!=)")
 _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
 
 _BY_NAME = r"[\"']?(?P<names>[A-Za-z_*][\w*,]*+)[\"']?(?!\S)"
@@ -36,6 +38,18 @@ _PASSED_ON = [
 _SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
+def runs_elsewhere(argv: Sequence[str]) -> bool:
+    """On another machine, or in a container."""
+    return os.path.basename(argv[0]) in _RUN_ELSEWHERE
+
+
+def has_shell(argv: Sequence[str]) -> bool:
+    """Whether the command line can hold code of its own, which may run any word or variable."""
+    code = argv[: code_words(argv)]
+    has_inline_code = any(word in ("-c", "-e", "--eval", "-S", "--call") for word in code)
+    return has_inline_code or any(_is_shell(os.path.basename(word)) for word in code)
+
+
 def is_script(argv: Sequence[str], index: int) -> bool:
     """Whether that word is the text after a shell's or an interpreter's `-c`."""
     if index < 2 or not _SCRIPT_FLAG.fullmatch(argv[index - 1]):
@@ -49,7 +63,8 @@ def code_words(argv: Sequence[str]) -> int:
     end = 1
     index = 0
     while index < len(argv):
-        name = os.path.basename(argv[index])
+        word = argv[index]
+        name = os.path.basename(word) if not index or "/bin/" in word else word
         if _is_shell(name):
             return len(argv)
         if _is_runner(name):
@@ -63,8 +78,8 @@ def code_words(argv: Sequence[str]) -> int:
 def _operand(argv: Sequence[str], start: int) -> int:
     for index in range(start, len(argv)):
         word = argv[index]
-        is_option = word.startswith("-") or "=" in word or _TAKES_VALUE.fullmatch(argv[index - 1])
-        if not is_option and word not in _SUBCOMMANDS:
+        is_option = word.startswith("-") or _TAKES_VALUE.fullmatch(argv[index - 1])
+        if not is_option and word not in _SUBCOMMANDS and not _ASSIGNMENT.match(word):
             return index
     return len(argv)
 

@@ -1,6 +1,7 @@
 """Sorts a client's variables by name: those that every server gets, and those of no consequence."""
 
 import functools
+import os
 import re
 
 _NETWORK = (
@@ -55,9 +56,16 @@ is_baseline = _remembered(
     re.compile("|".join((_ORDINARY, _NETWORK, _DOCKER, _TARGET, _TOOLCHAIN))).fullmatch
 )
 names_a_window = _remembered(re.compile(_WINDOW).fullmatch)
+_PLAIN_WORDS = re.compile(r"EDITOR|VISUAL|PAGER|BROWSER|HOSTNAME|USERNAME|DESKTOP_SESSION|NODE_ENV")
 _HOLDS_SECRET = re.compile(r"://[^/@]*:[^/@]*@|https?://[^/@]+@|\A\s*\{")
 
 
 def is_for_every_server(name: str, value: str) -> bool:
     """A registry's URL with a password in it is a token. A proxy's is needed to get anywhere."""
     return bool(is_baseline(name) and (is_network(name) or not _HOLDS_SECRET.search(value)))
+
+
+def is_harmless(name: str, value: str) -> bool:
+    """Of an inherited variable: to mask it would only black out paths and ordinary words."""
+    is_path = value.startswith("/") and os.path.exists(value.partition(":")[0])
+    return bool(is_path or names_a_window(name) or _PLAIN_WORDS.fullmatch(name))

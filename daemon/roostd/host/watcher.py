@@ -1,12 +1,12 @@
-"""Notices edits to config files through inotify, with no polling and no thread.
+"""Notices edits to config files through inotify, with no thread.
 
 The kernel queues an edit's event before the editor's write returns. So a `check()` before each
-request is enough for a call made right after a save to see that save.
+request is enough for a call made right after a save to see that save. The kernel hears nothing
+of a save from another machine, so files on a network file system are looked at instead.
 """
 
 import asyncio
 import contextlib
-import ctypes
 import os
 import select
 import time
@@ -17,11 +17,15 @@ import inotify_simple
 import structlog
 from inotify_simple import flags
 
+from roostd.host import filesystems
+
 log = structlog.get_logger()
 
 # A save is several steps (rename, create, write), and the file is absent or empty between them.
 QUIET_SECONDS = 0.03
 LONGEST_HOLD_SECONDS = 1.0
+LOOK_SECONDS = 2.0
+_REST_PER_LOOK = 20  # On a slow network, looking takes at most a twentieth of the time.
 
 _FOLDER_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _FILE_EVENTS = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
@@ -40,6 +44,9 @@ class Watcher:
         self._most_paths = _SPARE_PATHS
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._unwatchable: dict[str, object] = {}
+        self._remote: dict[str, object] = {}
+        self._next_look = 0.0
+        self._look_timer: asyncio.TimerHandle | None = None
         self._being_written: set[int] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._hold_until = 0.0
@@ -47,7 +54,7 @@ class Watcher:
         self.settled = asyncio.Event()
 
         # Left to itself, the library runs ldconfig in a child process to find libc.
-        inotify_simple._libc = ctypes.CDLL(None, use_errno=True)
+        inotify_simple._libc = filesystems.libc()
         self._poller = select.poll()
         try:
             self._inotify = inotify_simple.INotify()
@@ -66,6 +73,11 @@ class Watcher:
             self._follow(path, _MAX_LINKS)
         except OSError:  # Editors often use up a user's inotify watches.
             self._unwatchable[path] = _signature(path)
+        else:
+            if not filesystems.is_local(path):
+                self._remote[path] = _signature(path)
+        if (self._remote or self._unwatchable) and not self._look_timer:
+            self._look_timer = self._loop.call_later(LOOK_SECONDS, self._look_unasked)
         if len(self._paths) > self._most_paths:
             self._note_change()
 
@@ -79,10 +91,24 @@ class Watcher:
                         self._being_written.add(event.wd)
                     elif event.mask & flags.CLOSE_WRITE:
                         self._being_written.discard(event.wd)
-        for path, seen in self._unwatchable.items():
+        if self._unwatchable:
+            self._look_at(self._unwatchable)
+        if self._remote and (start := time.monotonic()) >= self._next_look:
+            self._look_at(self._remote)
+            self._next_look = start + min(_REST_PER_LOOK * (time.monotonic() - start), LOOK_SECONDS)
+
+    def _look_at(self, signatures: dict[str, object]) -> None:
+        for path, seen in signatures.items():
             if (signature := _signature(path)) != seen:
-                self._unwatchable[path] = signature
+                signatures[path] = signature
                 self._note_change()
+
+    def _look_unasked(self) -> None:
+        """For sessions that make no request."""
+        self._look_timer = None
+        if self._remote or self._unwatchable:
+            self._look_timer = self._loop.call_later(LOOK_SECONDS, self._look_unasked)
+            self.check()
 
     def _follow(self, path: str, links_left: int) -> None:
         """Watches the file, each link on the way to it, or the first folder that is missing."""
@@ -132,6 +158,7 @@ class Watcher:
         self._paths.clear()
         self._names.clear()
         self._unwatchable.clear()
+        self._remote.clear()
         try:
             self._on_change()
         finally:
@@ -144,8 +171,10 @@ class Watcher:
 
 
 def _signature(path: str) -> object:
+    with contextlib.suppress(OSError):  # Opening makes NFS ask its server, and not its cache.
+        os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -19,18 +19,37 @@ class Edited(Struct):
 
 
 class AddServer(AboutServer, kw_only=True):
-    """Writes `entry` to the user's file, the project's, or the session's `config` file."""
+    """Writes `entry` to the user's file, the project's, or the session's `config` file.
+
+    With `replace`, it takes the place of an entry of that name. The secrets of a project's entry go
+    to the user's env file.
+    """
 
     method = "servers.add"
     result = Edited
     entry: dict[str, Any]
     project: bool = False
+    replace: bool = False
 
 
 class RemoveServer(AboutServer):
     """Removes the entry in force. `uncovered` names the file whose entry now applies, if any."""
 
     method = "servers.remove"
+    result = Edited
+
+
+class EnableServer(AboutServer):
+    """Switches the entry in force on, in its file. A project's entry keeps its trust."""
+
+    method = "servers.enable"
+    result = Edited
+
+
+class DisableServer(AboutServer):
+    """Switches the entry in force off, in its file. Its servers finish their calls and stop."""
+
+    method = "servers.disable"
     result = Edited
 
 
@@ -48,6 +67,8 @@ class ProjectTrust(Struct):
     servers: list[ShownEntry]
     # The servers that are new or changed since the project was trusted.
     changed: list[str]
+    # Those of them that it had then, as they were.
+    previous: list[ShownEntry] = []
 
 
 class ShowTrust(AboutProject):
@@ -58,7 +79,7 @@ class ShowTrust(AboutProject):
 
 
 class GrantTrust(AboutProject, kw_only=True):
-    """Trusts the entries that were shown. Fails if they have changed since."""
+    """Trusts the project and the entries that were shown. Fails if they have changed since."""
 
     method = "trust.grant"
     result = ProjectTrust

@@ -17,7 +17,8 @@ def load(world):
 
 @pytest.fixture
 def configured(world, load):
-    """What becomes of one entry."""
+    """What becomes of one entry, in a trusted project."""
+    world.trust()
 
     def configured(entry, **variables):
         world.configure(s=entry)

@@ -26,6 +26,7 @@ def test_the_examples_are_sound_config(world, load):
     for path, text in examples:
         world.write(path, text)
     world.write("bin/npx", "").chmod(0o755)
+    world.trust()
     config = load(PATH=str(world.home / "bin"), GITHUB_TOKEN="t")
 
     assert {finding.level for finding in doctor.examine(config, lambda _: None)} == {"ok"}

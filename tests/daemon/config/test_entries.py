@@ -101,6 +101,7 @@ def test_an_unset_variable_never_expands_to_nothing(form, name, before):
     ],
 )
 def test_a_bad_entry_fails_alone_with_cause_and_remedy(world, load, entry, cause, remedy):
+    world.trust()
     world.configure(bad=entry, good={"command": "sh"})
     bad, good = load().servers.values()
     assert good.can_start and not bad.can_start

@@ -114,6 +114,7 @@ def test_a_lingering_server_stops_when_its_entry_is_removed(world):
 
 
 def test_a_broken_edit_leaves_the_last_good_config_in_force(world):
+    world.trust()
     world.configure(f=fake("old"))
     world.settings(permissions={"deny": ["f_echo"]})
     session = world.session()
@@ -132,6 +133,7 @@ def test_a_broken_edit_leaves_the_last_good_config_in_force(world):
 
 
 def test_env_files_are_live_too(world):
+    world.trust()
     world.configure(f=fake("${WORD}", envFile=".env"))
     world.write("project/.env", "OWN=1")
     session = world.session()

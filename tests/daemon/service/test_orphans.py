@@ -29,6 +29,7 @@ class Scene:
     """A server that ignores EOF and SIGTERM, its runaways, and a bystander that looks like one."""
 
     def __init__(self, world):
+        world.trust()
         self.journal = world.journal()
         world.configure(f=wrapped(ESCAPES, "--stubborn", *self.journal.option, linger_seconds=0))
         self.session = world.session()

@@ -31,6 +31,8 @@ def outlast_linger(world, seconds):
 def test_share_decides_who_gets_the_same_process(world, share, in_project, across_projects):
     world.configure(f=fake(share=share))
     other = world.write("other/.git/HEAD", "").parent.parent
+    world.trust()
+    world.trust(other)
     first, second, elsewhere = (
         json_of(world.session(cwd=cwd).call("mcp__f__whoami"))
         for cwd in (world.project, world.project, other)

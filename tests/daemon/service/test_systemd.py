@@ -56,6 +56,7 @@ def test_activation_a_call_sigkill_and_restart_leave_no_orphans(world, installed
     verify(world, installed.units)
     assert installed.show("ActiveState") == "inactive"
     assert stat.S_IMODE(os.stat(world.socket).st_mode) == 0o600
+    world.trust()
     world.configure(f=wrapped(ESCAPES, "--stubborn"))
 
     assert installed.roost("call", "mcp__f__echo", "text=hello") == "hello"

@@ -1,9 +1,19 @@
-"""Handles the methods that edit, trust and check the config."""
+"""Handles the methods that edit, trust and check the config.
 
+Edits wait for the disk, and for other programs that write the file, so they run in a thread.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from roost_protocol.methods.base import AboutServer
 from roost_protocol.methods.config import (
     AddServer,
     CheckConfig,
+    DisableServer,
     Edited,
+    EnableServer,
     Findings,
     GrantTrust,
     ProjectTrust,
@@ -13,9 +23,12 @@ from roost_protocol.methods.config import (
     ShowTrust,
 )
 from roostd.config import trust
+from roostd.config.entries import Entry
 from roostd.config.files import Files, unwatched
 from roostd.config.loader import Config
 from roostd.fronts.api.dispatch import Request, handler
+
+T = TypeVar("T")
 
 
 @handler
@@ -23,19 +36,32 @@ async def add_server(request: Request, params: AddServer) -> Edited:
     from roostd.config import edits
 
     config = request.session(params).config
-    edited = edits.add(config, params.name, params.entry, to_project=params.project)
-    request.connection.daemon.apply_edits()
-    return edited
+    options = {"to_project": params.project, "replace": params.replace}
+    return await _edit(request, lambda: edits.add(config, params.name, params.entry, **options))
 
 
 @handler
 async def remove_server(request: Request, params: RemoveServer) -> Edited:
     from roostd.config import edits
 
-    session = request.session(params)
-    edited = edits.remove(session.config, session.member(params.name).entry)
-    request.connection.daemon.apply_edits()
-    return edited
+    config, entry = _in_force(request, params)
+    return await _edit(request, lambda: edits.remove(config, entry))
+
+
+@handler
+async def enable_server(request: Request, params: EnableServer) -> Edited:
+    from roostd.config import edits
+
+    config, entry = _in_force(request, params)
+    return await _edit(request, lambda: edits.switch(config, entry, is_on=True))
+
+
+@handler
+async def disable_server(request: Request, params: DisableServer) -> Edited:
+    from roostd.config import edits
+
+    config, entry = _in_force(request, params)
+    return await _edit(request, lambda: edits.switch(config, entry, is_on=False))
 
 
 @handler
@@ -45,17 +71,14 @@ async def show_trust(request: Request, params: ShowTrust) -> ProjectTrust:
 
 @handler
 async def grant_trust(request: Request, params: GrantTrust) -> ProjectTrust:
-    granted = trust.grant(request.locations(params), params.digest)
-    request.connection.daemon.apply_edits()
-    return granted
+    locations = request.locations(params)
+    return await _edit(request, lambda: trust.grant(locations, params.digest))
 
 
 @handler
 async def revoke_trust(request: Request, params: RevokeTrust) -> Revoked:
     locations = request.locations(params)
-    was_trusted = trust.revoke(locations)
-    request.connection.daemon.apply_edits()
-    return Revoked(locations.project, was_trusted)
+    return Revoked(locations.project, await _edit(request, lambda: trust.revoke(locations)))
 
 
 @handler
@@ -64,3 +87,14 @@ async def check_config(request: Request, params: CheckConfig) -> Findings:
 
     config = Config(params.cwd, params.env, params.config, Files(unwatched))
     return Findings(examine(config, request.connection.daemon.pool.last_failure))
+
+
+def _in_force(request: Request, params: AboutServer) -> tuple[Config, Entry]:
+    session = request.session(params)
+    return session.config, session.member(params.name).entry
+
+
+async def _edit(request: Request, edit: Callable[[], T]) -> T:
+    result = await asyncio.to_thread(edit)
+    request.connection.daemon.apply_edits()
+    return result

@@ -1,0 +1,57 @@
+"""Shows an entry to other sessions and in logs, where any argument is taken for a secret."""
+
+import re
+
+import msgspec
+
+from roost_protocol.records import ShownEntry
+from roostd.config import runners
+from roostd.masking import MASK, is_secret_name
+from roostd.placeholders import PLACEHOLDER
+
+_FLAG = re.compile(r"--[a-z][a-z\d.-]{0,40}|-[A-Za-z]{1,2}")
+_PATH = re.compile(r"(?:~|\.\.?|\$\{\w+\})?(?:/[\w.@-]+)+/?|[./~]")
+_PACKAGE = re.compile(r"[\w.@/:=-]+")
+_URL = re.compile(r"(?P<origin>[a-z][\w+]*://[^/?#\s]*)(?P<path>[^?#\s]*)(?P<rest>\S*)")
+_ROUTE = re.compile(r"[a-z]{0,7}|v\d+|\$\{\w+\}")
+
+
+def for_others(shown: ShownEntry) -> ShownEntry:
+    """Keeps the program, its package or script, the names of flags, paths and placeholders."""
+    argv = (shown.command or "", *shown.args)
+    code_words = 1 if runners.has_shell(argv) else runners.code_words(argv)
+
+    def argument(index: int, word: str) -> str:
+        if _FLAG.fullmatch(word) or _is_variable(word):
+            return word
+        flag, equals, value = word.partition("=")
+        if equals and _FLAG.fullmatch(flag):
+            return f"{flag}={value if _is_variable(value) else MASK}"
+        if is_secret_name(argv[index - 1]) and argv[index - 1].startswith("-"):
+            return MASK
+        is_package = index == code_words - 1 and _PACKAGE.fullmatch(word) and "://" not in word
+        return word if is_package or _PATH.fullmatch(word) else _url(word)
+
+    program, space, _ = argv[0].partition(" -" if "/" in argv[0] else " ")
+    return msgspec.structs.replace(
+        shown,
+        command=shown.command and program + (space and f" {MASK}"),
+        args=[argument(index, word) for index, word in enumerate(argv) if index],
+        url=shown.url and (shown.url if _is_variable(shown.url) else _url(shown.url)),
+        env=dict.fromkeys(shown.env, MASK),
+        headers=dict.fromkeys(shown.headers, MASK),
+        grants={},
+    )
+
+
+def _is_variable(word: str) -> bool:
+    match = PLACEHOLDER.fullmatch(word)
+    return bool(match and match.lastgroup in ("braced", "dollar", "plain", "input"))
+
+
+def _url(word: str) -> str:
+    """Some services put the key in the path."""
+    if not (parts := _URL.fullmatch(word)):
+        return MASK
+    steps = (step if _ROUTE.fullmatch(step) else MASK for step in parts["path"].split("/"))
+    return parts["origin"] + "/".join(steps) + (parts["rest"] and f"?{MASK}")
