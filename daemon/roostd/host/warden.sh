@@ -32,7 +32,7 @@ pattern=$1 members=
 for signal in 0 TERM KILL; do
     sleep 2 &
     timer=$! is_due=yes
-    while kill -0 $timer; do
+    while [ $is_due = yes ] || kill -0 $timer; do
         # Twice, because a listed process may fork and exit before it is read.
         survey || survey || { kill $timer; exit; }
         if [ $is_due = yes ] || [ $signal = KILL ]; then

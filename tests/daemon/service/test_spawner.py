@@ -1,8 +1,14 @@
-"""The spawner alone, in a process of its own, since it takes over SIGCHLD and its limits."""
+"""The spawner and the warden alone, each in a process of its own."""
 
+import shutil
 import sys
+from importlib import resources
 
-from tests.harness import PATIENCE
+import pytest
+
+from roostd.host import tags
+from tests.daemon.service.support import ESCAPES, whole_tree
+from tests.harness import PATIENCE, is_alive
 
 # Prints what a child has with the heritage of the process in argv[2], then what the spawner has.
 PROGRAM = """
@@ -33,3 +39,18 @@ def test_a_child_gets_the_given_heritage_and_the_spawner_keeps_its_own(world):
     given, own = out.splitlines(keepends=True)
     assert (given, errors) == (direct, b"")
     assert direct.startswith(b"0027 100 300 300 ") and own.startswith(b"0022 unlimited ")
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash --posix", "busybox sh"])
+def test_the_wardens_script_works_in_each_shell_that_may_be_sh(world, shell):
+    if not shutil.which(shell.split()[0]):
+        pytest.skip(f"{shell} is not installed")
+    block = tags.new_block()
+    world.spawn("bash", "-c", f"ulimit -Sx {block[7]}; {ESCAPES} wait")
+    tree = whole_tree(world)
+    bystander = world.spawn("bash", "-c", f"ulimit -Sx {block.stop}; exec sleep 9000")
+
+    script = (resources.files("roostd.host") / "warden.sh").read_text()
+    warden = world.spawn(*shell.split(), "-c", 'eval "$0"', script, tags.pattern(block))
+    warden.communicate(timeout=PATIENCE)
+    assert not [each for each in tree if is_alive(each.pid)] and bystander.poll() is None
