@@ -21,14 +21,14 @@ from roost.cli.output import note
 from roost.cli.shared import session_options, trust_if_asked
 from roost.client import Client
 from roost.exchange import connection_lost, session_params
-from roost_protocol import limits, paths
+from roost.redial import WATCH_SECONDS
+from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, LineBuffer, Oversized
 
 _CHUNK_BYTES = 120 * 1024  # Under malloc's threshold for mmap, which would cost two system calls.
 _M_MMAP_THRESHOLD = -3
 _LAST_REPLIES_SECONDS = 3
-_WATCH_SECONDS = 1
 _LISTEN = "subscriptions/listen"
 _TOO_LARGE = RoostError(Code.LIMIT, f"Larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.")
 
@@ -141,7 +141,7 @@ class Relay:
             client.close()
             self._client = None
             self._linking.notify()
-        self._follow_next_daemon(client.info["pid"])
+        self._follow_next_daemon()
 
     def _pass_on(self, parts: list[bytes]) -> bool:
         """False at the end of the stream. Half a line would not be MCP, so it is dropped."""
@@ -175,16 +175,12 @@ class Relay:
         self._open.pop(request_id, None)
         self._setup.pop(request_id, None)
 
-    def _follow_next_daemon(self, last_pid: int) -> None:
-        """Lets an idle agent hear of changes again. To try the socket would make systemd start
-        a daemon, so this watches the pid in the lock file."""
+    def _follow_next_daemon(self) -> None:
+        """Attaches to a daemon that someone else starts, so that an idle agent hears of changes."""
         while self._client is None:
-            time.sleep(_WATCH_SECONDS)
-            with self._linking, contextlib.suppress(OSError, ValueError, RoostError):
-                with open(f"{paths.socket_path(os.environ)}.lock") as lock:
-                    pid = int(lock.readline())
-                if pid != last_pid and self._client is None:
-                    last_pid = pid
+            time.sleep(WATCH_SECONDS)
+            with self._linking, contextlib.suppress(RoostError):
+                if self._client is None:
                     self._attach(Client(start=False))
 
 

@@ -13,7 +13,7 @@ from roost.tui.controller import Controller
 from roost.tui.parameters import MOST_SHOWN, signature
 from roost.tui.picker import Picker
 from roost_protocol.errors import RoostError
-from roost_protocol.events import Event, ExtensionRefreshed, ServerStateChanged
+from roost_protocol.events import Event, ExtensionRefreshed, Info, ServerStateChanged, SessionStart
 from roost_protocol.records import Tool
 from roost_protocol.schemas import outline
 
@@ -36,18 +36,22 @@ class ToolPicker(Picker[Tool]):
 
     def on_mount(self) -> None:
         self.roost.daemon_events.subscribe(self, self._on_daemon_event)
+        self.roost.start(self.roost.link.attached())
         self._load()
 
     def _on_daemon_event(self, event: Event) -> None:
         # During warm-up, only a server's state tells that its tools have come.
-        if isinstance(event, ExtensionRefreshed | ServerStateChanged):
+        # The link tells of a lost daemon with an `Info`.
+        if isinstance(event, ExtensionRefreshed | ServerStateChanged | SessionStart | Info):
             self._load()
 
     @work(exclusive=True)
     async def _load(self) -> None:
+        """Lists the tools. It starts no daemon: one that is being stopped sends events too."""
         tools = []
-        with contextlib.suppress(RoostError):  # The transcript tells of a lost daemon.
-            tools = await (await self.roost.link.attached()).tools()
+        if session := self.roost.link.session:
+            with contextlib.suppress(RoostError):  # The transcript tells of a lost daemon.
+                tools = await session.tools()
         tools = [tool for tool in tools if self._server in (None, tool.server)]
         self._name_width = max((text.width(self._label(tool)) for tool in tools), default=0)
         self.show(tools)

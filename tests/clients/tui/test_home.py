@@ -1,8 +1,14 @@
 """The transcript, prompts, approvals and reattaching, against the real daemon."""
 
+import asyncio
+from unittest import mock
+
+import pytest
 from textual import events
 
+from roost import async_client
 from tests.clients.tui.driver import open_tui
+from tests.daemon.service.manager import Manager
 from tests.fakes.model_endpoint import Endpoint, call
 from tests.harness import fake, is_alive
 
@@ -147,6 +153,25 @@ async def test_reattaches_after_a_crash_but_leaves_a_stopped_daemon_stopped(worl
         assert not world.processes()
         await tui.enter("/mcp")
         await tui.sees("s connected 1 tool")
+
+
+@pytest.mark.parametrize("under_systemd", [False, True])
+async def test_open_lists_and_idle_agents_leave_a_stopped_daemon_stopped(world, under_systemd):
+    if under_systemd:
+        Manager(world).roost("service", "install")
+    journal = world.journal()
+    world.configure(s=world.fake_with(["echo"], *journal.option))
+    assert world.gateway().result("ping") == {}
+    async with open_tui(world) as tui:
+        await tui.enter("/tools")
+        await tui.sees("> mcp__s__echo")
+        with mock.patch.object(async_client, "dial", wraps=async_client.dial) as dial:
+            await asyncio.to_thread(world.cli, "daemon", "stop")
+            await tui.until(lambda: dial.call_count >= 4 or len(journal.of("start")) > 1)
+        assert len(journal.of("start")) == 1
+        await tui.sees("No tools so far")
+        world.daemon()
+        await tui.sees("> mcp__s__echo")
 
 
 async def test_attaches_once_a_broken_file_is_mended(world):
