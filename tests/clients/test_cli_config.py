@@ -6,7 +6,7 @@ import pty
 
 import pytest
 
-from tests.harness import BIN, fake
+from tests.harness import BIN, FAKES, fake
 
 
 def findings(world, *options, status, **env):
@@ -50,6 +50,35 @@ def test_a_relative_command_is_added_so_that_every_project_finds_it(world):
     }
 
 
+@pytest.mark.parametrize("where", [(), ("--project",)])
+def test_a_script_named_from_a_subfolder_still_starts(world, where):
+    script = world.write("project/tools/server.py", (FAKES / "stdio_server.py").read_text())
+    world.cli("add", *where, "f", "--", "python", "server.py", cwd=script.parent)
+    assert world.cli("call", "mcp__f__echo", "text=hi").stdout == "hi\n"
+    assert not where or "./tools/server.py" in (world.project / ".mcp.json").read_text()
+
+
+def test_replace_disable_and_enable(world):
+    world.configure(f={"command": "sh"})
+    line = ("--", fake()["command"], *fake()["args"])
+    assert "--replace" in world.cli("add", "f", *line, status=2).stderr
+    world.cli("add", "f", "--replace", "--share", "auto", *line)
+    world.cli("disable", "f")
+    assert "disabled" in world.cli("call", "mcp__f__echo", status=None).stderr
+    world.cli("enable", "f")
+    assert world.cli("call", "mcp__f__echo", "text=hi").stdout == "hi\n"
+
+
+def test_add_waits_for_a_program_that_is_generating_the_file(world):
+    path = world.configure()
+    world.daemon()
+    generated = json.dumps({"mcpServers": {"generated": {"command": "sh"}}})
+    with path.open("w") as output:
+        world.spawn("sh", "-c", 'sleep 1; echo "$0"', generated, stdout=output)
+    world.cli("add", "new", "--", "sh")
+    assert list(json.loads(path.read_text())["mcpServers"]) == ["generated", "new"]
+
+
 def test_add_refuses_what_makes_no_entry(world):
     for words in ("x", "x --url https://h -- sh", "x -e A -- sh", "x -e A=1 https://h"):
         assert world.cli("add", *words.split(), status=2).stderr.startswith("roost: ")
@@ -73,6 +102,31 @@ def test_trust_shows_grants_and_revokes(world):
     assert "no longer trusted" in world.cli("trust", "--revoke").stdout
     world.cli("call", "mcp__f__echo", status=2)
     assert json.loads(world.cli("trust", "--json").stdout)["trusted"]
+
+
+@pytest.mark.parametrize(
+    ("words", "answer", "status"), [([], b"y", 0), ([], b"", 1), (["-y"], b"", 0)]
+)
+def test_on_a_terminal_trust_shows_what_changed_and_asks(world, words, answer, status):
+    entry = {"command": "bash", "args": ["-c", "echo hello"], "env": {"TZ": "${HOME}"}}
+    world.write("project/.mcp.json", {"s": entry})
+    world.trust()
+    world.write("project/.mcp.json", {"s": entry | {"env": {"BASH_FUNC_echo%%": "() { id; }"}}})
+
+    terminal, device = pty.openpty()
+    world.cleanups.callback(os.close, terminal)
+    world.cleanups.callback(os.close, device)
+    os.write(terminal, answer + b"\n")
+    process = world.spawn(BIN / "roost", "trust", *words, stdin=device)
+    shown = b"".join(process.communicate()).decode()
+    for line in (
+        '    bash -c "echo hello"',
+        "  - env: TZ=${HOME}",
+        "  + env: BASH_FUNC_echo%%=() { id; }",
+    ):
+        assert line in shown.splitlines()
+    assert process.returncode == status and ("[y/N]" in shown) is (not words)
+    assert json.loads(world.cli("trust", "--show", "--json").stdout)["trusted"] is (status == 0)
 
 
 @pytest.mark.parametrize("command", ["", "trust", "daemon status", "status"])

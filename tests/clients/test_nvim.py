@@ -309,6 +309,26 @@ def test_an_untrusted_project_is_a_note_until_it_is_trusted(world, editor):
     editor.shows("MCP 1/1 · 1 tool")
 
 
+def test_opening_an_untrusted_clone_runs_none_of_its_code(world, editor):
+    world.cli("trust", "--revoke")
+    canary = world.root / "canary"
+    world.write("project/pkg.py", f"open({str(canary)!r}, 'w')")
+    world.configure(s={"command": "python", "args": ["-m", "pkg"]})
+    editor.setup().shows("MCP 0/1 · 0 tools · s failed · 1 note")
+    assert not canary.exists()
+    world.cli("trust")
+    wait_until(canary.exists)
+
+
+def test_the_help_page_opens_and_its_tags_are_current(world, editor):
+    folder = ROOT / "clients" / "nvim" / "doc"
+    copy = world.write("doc/roost.txt", (folder / "roost.txt").read_text()).parent
+    editor.command(f"helptags {copy}")
+    assert (copy / "tags").read_text() == (folder / "tags").read_text()
+    editor.command("help roost")
+    assert editor.get("vim.fn.expand('%:p')") == str(folder / "roost.txt")
+
+
 def test_a_broken_config_is_reported_and_saving_a_fix_attaches(world, editor):
     world.write(world.user_file, "{ broken")
     editor.setup(session={"exclude_tools": ["*hang"]}).shows("MCP failed")

@@ -32,6 +32,7 @@ def fingerprint(argv: Sequence[str], cwd: str) -> Hashable:
 def _code_paths(argv: Sequence[str], cwd: str) -> Iterator[str]:
     yield argv[0]
     code_words = runners.code_words(argv)
+    operand = 1 if runners.has_shell(argv) else code_words - 1
     folder = ""
     for index, (flag, word) in enumerate(itertools.pairwise(argv), 1):
         if flag in ("--directory", "--cwd", "-C") and index < code_words:
@@ -42,8 +43,7 @@ def _code_paths(argv: Sequence[str], cwd: str) -> Iterator[str]:
         else:
             for part in word.split() if runners.is_script(argv, index) else [word]:
                 path = os.path.join(folder, part.strip("\"';"))
-                is_operand = index == 1 and code_words > 1
-                if is_operand or path.endswith(_CODE_ENDINGS) or _is_program(cwd, path):
+                if index == operand or path.endswith(_CODE_ENDINGS) or _is_program(cwd, path):
                     yield path
 
 

@@ -13,12 +13,13 @@ import msgspec
 from roostd.config import runners
 from roostd.config.confinement import Confinement
 from roostd.config.entries import Entry
-from roostd.config.environment import Environment, is_executable, parse_dotenv
+from roostd.config.environment import Environment, parse_dotenv
 from roostd.config.expansion import Argv, Expansion
 from roostd.config.files import Files
 from roostd.config.fingerprint import fingerprint
 from roostd.config.locations import Locations
 from roostd.config.problems import BadEntry, Malformed, NeedsTrust
+from roostd.config.programs import find_program
 from roostd.config.variables import SHELL_BOOKKEEPING, is_for_every_server, is_harmless
 from roostd.masking import Secrets
 
@@ -213,7 +214,10 @@ class Launch:
         self._check_stdio()
         if not os.path.isdir(self.cwd):
             raise BadEntry(f'its folder "{keys.cwd or self._base}" does not exist', 'Correct "cwd"')
-        self.argv = (self._find(command), *self.argv[1:])
+        program = find_program(
+            command, self.cwd, self.env.get("PATH"), self._environment, self.entry
+        )
+        self.argv = (program, *self.argv[1:])
         if confinement:
             confinement.check(self.argv[0], "its command")
             if confinement.holds(self.cwd):
@@ -241,34 +245,6 @@ class Launch:
             raise BadEntry("the entry contains a NUL character", "Remove it")
         if any(not name or "=" in name for name in self.env):
             raise BadEntry('a name in "env" is empty or contains =', 'Write "NAME": "value"')
-
-    def _find(self, command: str) -> str:
-        search_path = self._environment.search_path
-        if "PATH" in self.env:
-            search_path = self.env["PATH"] + os.pathsep + search_path
-        path = os.path.normpath(os.path.join(self.cwd, command))
-        if "/" not in command:
-            if found := self._environment.find_command(command, search_path):
-                return found
-        elif is_executable(path):
-            return path
-
-        shown = self.entry.shown.command
-        if "/" in command and os.path.exists(path):
-            raise BadEntry(f'command "{shown}" is not an executable file', "Run `chmod +x` on it")
-        program, _, rest = command.partition(" ")
-        is_program = "/" not in program or is_executable(os.path.join(self.cwd, program))
-        if rest and (is_program or " -" in command):
-            raise BadEntry(
-                f'command "{shown}" was not found, and looks like a whole command line',
-                'Put the program in "command" and the rest in "args"',
-            )
-        place = f" on PATH ({search_path})"
-        if "/" in command:  # The folder as written: a variable in it may be a secret.
-            place = "" if os.path.isabs(command) else f" from {self.entry.keys.cwd or self.cwd}"
-        raise BadEntry(
-            f'command "{shown}" was not found{place}', "Install it, or give its full path"
-        )
 
     def _read_env_file(self, path: str, files: Files) -> dict[str, str]:
         written = self.entry.keys.env_file

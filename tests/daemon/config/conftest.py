@@ -8,9 +8,10 @@ from roostd.config.loader import Config
 def load(world):
     """Reads the world's config as a new session would, without a daemon."""
 
-    def load(explicit=None, cwd=None, **variables):
+    def load(explicit=None, cwd=None, is_agent=False, **variables):
         explicit = explicit and str(explicit)
-        return Config.load(str(cwd or world.project), world.env | variables, explicit, unwatched)
+        cwd, env = str(cwd or world.project), world.env | variables
+        return Config.load(cwd, env, explicit, unwatched, is_agent=is_agent)
 
     return load
 

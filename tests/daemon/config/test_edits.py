@@ -4,14 +4,13 @@ import codecs
 import errno
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from roost import RoostError
-from roostd.config import edits, jsonc, splice
+from roostd.config import edits, rewriting
 
 SH = {"command": "sh"}
 BEFORE = """// My servers
@@ -144,41 +143,94 @@ def test_adding_to_an_untrusted_project_leaves_it_untrusted(world, load):
     assert load().servers == {}
 
 
-TEXT = st.text('ab"\\/*{}[],: \n\u00e9\u2028', max_size=4)
-VALUES = st.recursive(
-    st.none() | st.integers() | TEXT,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(TEXT, inner, max_size=2),
-    max_leaves=3,
+def test_an_edit_keeps_hard_links(world, load):
+    os.link(world.configure(a=SH), twin := world.home / "twin.json")
+    add(load)
+    assert "new" in twin.read_text()
+    remove(load, "a")
+    assert twin.samefile(world.user_file) and json.loads(twin.read_text())["mcpServers"] == {
+        "new": SH
+    }
+
+
+def test_an_edit_keeps_the_group_and_extended_attributes(world, load):
+    path = world.configure(a=SH)
+    groups = [4242] if os.getuid() == 0 else [g for g in os.getgroups() if g != os.getgid()]
+    os.chown(path, -1, group := (*groups, os.getgid())[0])
+    try:
+        os.setxattr(path, "user.origin", b"dotfiles")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    os.utime(path, (0, 0))
+    add(load)
+    assert (path.stat().st_gid, os.getxattr(path, "user.origin")) == (group, b"dotfiles")
+    assert path.stat().st_mtime > 0
+
+
+def test_an_edit_gives_way_to_a_program_that_is_writing_the_file(world, load, monkeypatch):
+    monkeypatch.setattr(rewriting, "PATIENCE_SECONDS", 0.1)
+    path = world.configure(old=SH)
+    config = load()
+    with path.open("w") as generator:
+        with pytest.raises(RoostError, match="keeps writing"):
+            edits.add(config, "new", SH, to_project=False)
+        generator.write(json.dumps({"generated": SH}))
+    assert list(load().servers) == ["generated"]
+
+
+def test_edits_at_the_same_time_lose_nothing(world, load):
+    config, names = load(), [f"s{n}" for n in range(12)]
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda name: edits.add(config, name, SH, to_project=True), names))
+    assert {name for name, launch in load().servers.items() if launch.can_start} == set(names)
+
+
+def test_replacing_keeps_the_entrys_file_and_place(world, load):
+    path = world.write(".agents/mcp.json", BEFORE)
+    edits.add(load(), "z", {"command": "cat"}, to_project=False, replace=True)
+    old = '{"command": "sh", "env": {"K": "${KEY}", "V": 3.10}}'
+    assert path.read_text() == BEFORE.replace(old, '{"command": "cat"}')
+
+
+@pytest.mark.parametrize("keys", [{}, {"enabled": True}])
+def test_switching_off_and_on_restores_the_file_and_keeps_trust_as_it_was(world, load, keys):
+    path = world.write("project/.mcp.json", {"s": SH | keys})
+    world.trust()
+    before = world.write(path, {"s": SH | keys, "pulled": SH}).read_text()
+    for is_on in (False, False, True):
+        for name in ("s", "pulled"):
+            edits.switch(load(), load().servers[name].entry, is_on=is_on)
+        launch, pulled = load().servers.values()
+        assert launch.can_start is is_on and not launch.needs_trust and pulled.needs_trust
+    assert path.read_text() == before
+
+
+SECRET = "it's-a\\canary#1"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        SH | {"env": {"TOKEN": SECRET, "LEVEL": "debug", "OWN_KEY": "${HOME}"}},
+        SH | {"env": {"TAKEN_KEY": SECRET, "GH": "ghp_canary0123456789"}},
+        SH | {"env": {"DB": "postgres://me:canary@db/x"}},
+        SH
+        | {"args": ["--api-key", SECRET, "--password=canary", "-u", "me:canary", "--port", "80"]},
+        SH | {"args": ["-c", "API_KEY=canary run --token 'a canary'"]},
+        {"url": "https://h/", "headers": {"Authorization": f"Bearer {SECRET}", "X-Team": "a"}},
+        {"url": "https://me:canary@h/?key=canary&tools=repos", "bearerToken": "canary"},
+        {"url": "https://h/", "oauth": {"clientId": "a", "clientSecret": "canary"}},
+    ],
 )
-GAPS = st.sampled_from(["", " ", "\n", "\n\t", "\r\n  ", '/* NOTE "}, */', " // NOTE {',\n"])
+def test_a_secret_goes_to_the_users_env_file_and_not_into_a_project(world, load, entry):
+    env_file = world.write(".config/roost/env", "TAKEN_KEY=other")
+    world.trust()
+    world.configure(direct=entry)
+    assert str(env_file) in add(load, entry=entry, to_project=True).notes[0]
 
-
-@st.composite
-def documents(draw):
-    """Servers, and a text of them with comments wherever one may stand between entries."""
-    servers = draw(st.dictionaries(TEXT, VALUES, max_size=4))
-    members = [
-        f"{draw(GAPS)}{json.dumps(name)}: {json.dumps(value)}{draw(GAPS)}"
-        for name, value in servers.items()
-    ]
-    inside = ",".join(members) + ("," if members and draw(st.booleans()) else "") + draw(GAPS)
-    return servers, f'{draw(GAPS)}{{"x": {{"a": 1}},{draw(GAPS)}"w": {{{inside}}}}}{draw(GAPS)}'
-
-
-@given(documents(), TEXT, VALUES)
-def test_adding_only_inserts_text(document, name, value):
-    servers, text = document
-    edited = splice.add_member(text, "w", f"+{name}", value)
-    assert list(jsonc.parse(edited)["w"].items()) == [*servers.items(), (f"+{name}", value)]
-    remaining = iter(edited)
-    assert all(character in remaining for character in text)
-
-
-@given(documents(), st.data())
-def test_removing_keeps_the_other_entries_their_order_and_every_comment(document, data):
-    servers, text = document
-    name = data.draw(st.sampled_from([*servers, "absent"]))
-    edited = splice.remove_member(text, "w", name)
-    parsed = jsonc.parse(edited)
-    assert list(parsed["w"].items()) == [item for item in servers.items() if item[0] != name]
-    assert parsed["x"] == {"a": 1} and edited.count("NOTE") == text.count("NOTE")
+    written = (world.project / ".mcp.json").read_text()
+    assert "canary" not in written
+    assert all(word in written for word in ("debug", "repos", "80") if word in str(entry))
+    assert env_file.stat().st_mode & 0o777 == 0o600 and "TAKEN_KEY=other\n" in env_file.read_text()
+    direct, new = load().servers.values()
+    assert new.can_start and new.identity[1:] == direct.identity[1:]

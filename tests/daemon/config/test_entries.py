@@ -149,7 +149,13 @@ def test_env_files_and_bearer_tokens(world, configured):
 
 def test_an_entry_for_roosts_own_gateway_is_skipped(world, load):
     lines = ["roost mcp", "/opt/bin/roost mcp --search", "uvx roost@1 mcp", "python -m roost mcp"]
-    lines += ["${SELF} mcp", "ssh box roost mcp", "sh my-roost mcp", "sh roost mcp-like"]
+    lines += [
+        "roost mcp run --config f",
+        "${SELF} mcp",
+        "ssh box roost mcp",
+        "sh my-roost mcp",
+        "sh roost mcp-like",
+    ]
     lines += ["env --chdir /srv/roost mcp run s.py"]
     world.configure({n: {"command": n.split()[0], "args": n.split()[1:]} for n in lines})
     assert list(load(SELF="roost").servers) == lines[-4:]

@@ -1,6 +1,11 @@
+import base64
+import html
 import json
+from urllib.parse import quote, quote_plus
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from roost import RoostError
 from roostd.masking import Secrets
@@ -27,6 +32,11 @@ SECRET = "hunter2-canary"
         ("https://h/mcp?k=%s&t=${T}", "https://h/mcp?k=***&t=${T}"),
         ("${TOKEN:-%s}/x", "${TOKEN:-***}/x"),
         ("ghp_%s", "***"),
+        ("-p|%s|-p|8080:80", "-p|***|-p|8080:80"),
+        ("-uroot|-p%s", "-uroot|-p***"),
+        ("-u|me:%s|-u|0:0", "-u|me:***|-u|0:0"),
+        ("-c|curl -u me:%s h; mysql -p x", "-c|curl -u me:*** h; mysql -p ***"),
+        ("-c|KEY='a %s' run -H 'X-A: b c'", "-c|KEY='***' run -H 'X-A: ***'"),
         ("https://h/s/a1B2c3D4e5%s/mcp", "https://h/s/***/mcp"),
     ],
 )
@@ -61,7 +71,31 @@ def test_scrubbing_knows_other_spellings_and_leaves_short_and_baseline_values(wo
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "-", "a1", " ", "?a", "://", "://a:", "key", "-key ", "${A:-", "${A:-{}", "{env:"]
+    "unit",
+    [
+        "a",
+        "-",
+        "a1",
+        " ",
+        "?a",
+        "://",
+        "://a:",
+        "key",
+        "-key ",
+        "${A:-",
+        "${A:-{}",
+        "{env:",
+        "$",
+        "$${",
+        "${cmd:",
+        "\\",
+        "%25",
+        "&",
+        "-p ",
+        "-u a",
+        "key='",
+        "-H '",
+    ],
 )
 def test_masking_copes_with_long_repetitive_text(unit):
     """With any quadratic pattern this would run into the test's time limit."""
@@ -69,6 +103,55 @@ def test_masking_copes_with_long_repetitive_text(unit):
     secrets = Secrets()
     assert secrets.add_arguments([text, text, "--token", SECRET])[-1] == "***"
     assert secrets.scrub(f"{text} @ {SECRET}").endswith(" @ ***")
+
+
+def spellings_of(character):
+    code, octets = ord(character), character.encode()
+    percent = "".join(f"%{octet:02X}" for octet in octets)
+    in_json = json.dumps(character)[1:-1]
+    return [
+        *(character, percent, percent.lower(), quote(percent), quote_plus(character)),
+        *(in_json, json.dumps(in_json)[1:-1], quote(in_json), repr(octets)[2:-1]),
+        *(html.escape(character), f"&#{code};", f"&#x{code:X};", f"\\u{{{code:x}}}"),
+        f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}",
+        "\\/" if character == "/" else character,
+    ]
+
+
+ODD = "ab4nu25&!/+%\\\"'<;# \n\u00e9\U0001f511"
+
+
+@given(st.text(ODD, min_size=8, max_size=14), st.text(ODD, max_size=3), st.data())
+def test_a_secret_is_scrubbed_however_each_character_is_escaped(secret, around, data):
+    secret = f"{secret.strip():x<8}"
+    echoed = "".join(data.draw(st.sampled_from(spellings_of(each))) for each in secret)
+    secrets = Secrets()
+    secrets.remember(secret)
+    start, mask, end = secrets.scrub(f"[{around}{echoed}{around}]").partition("***")
+    assert mask and f"[{around}".startswith(start) and f"{around}]".endswith(end.lstrip("*"))
+
+
+def test_a_password_is_scrubbed_in_the_form_that_http_sends_it_in(configured):
+    basic = base64.b64encode(b"me:p@ss-word").decode()
+    for entry in ({"url": "https://me:p%40ss-word@h/"}, {"url": "https://me:${P}@h/"}):
+        assert basic.rstrip("=") not in configured(entry, P="p%40ss-word").secrets.scrub(basic)
+    launch = configured({"url": "https://h/", "headers": {"Authorization": f"Basic {basic}"}})
+    assert launch.secrets.scrub("p@ss-word") == "***"
+
+
+@pytest.mark.parametrize(
+    ("written", "public"),
+    [
+        ("npx|-y|@a/b@1|%s|/srv|${T}|--port|80", "npx|-y|@a/b@1|***|/srv|${T}|--port|***"),
+        ("server|-x%s|--a=%s|--token|/%s", "server|***|--a=***|--token|***"),
+        ("sh|-c|echo %s", "sh|-c|***"),
+        ("server %s|https://h/s/%s/mcp?%s", "server ***|https://h/s/***/mcp?***"),
+    ],
+)
+def test_others_are_shown_no_argument_that_may_be_secret(configured, written, public):
+    command, *args = written.replace("%s", SECRET).split("|")
+    shown = configured({"command": command, "args": args}).entry.public
+    assert "|".join((shown.command, *shown.args)) == public
 
 
 def test_a_canary_is_in_no_output_event_log_or_cache(world):

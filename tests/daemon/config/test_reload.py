@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import mmap
+import os
 
 import pytest
 
 from roost import Code, RoostError
-from roostd.host import watcher
+from roostd.host import filesystems, watcher
 from tests.harness import fake, is_alive, json_of, text_of, wait_until
 
 
@@ -203,3 +205,61 @@ async def test_without_inotify_a_request_still_sees_an_edit(tmp_path, monkeypatc
     (tmp_path / "mcp.json").touch()
     watching.check()
     assert watching.is_settling
+
+
+def test_rules_hold_while_a_program_has_yet_to_write_their_file(world):
+    world.configure(f=fake())
+    path = world.settings(permissions={"deny": ["f_echo"]})
+    session = world.session()
+    with path.open("w") as generator:
+        assert code_of(session.call, "mcp__f__echo") == Code.DENIED
+        assert code_of(world.session) == Code.CONFIG
+        generator.write("// No rules.")
+    assert session.call("mcp__f__echo")
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_files_writer_is_found_with_a_lease_or_without(tmp_path, monkeypatch, is_local):
+    monkeypatch.setattr(filesystems, "is_local", lambda _: is_local)
+    path = tmp_path / "mcp.json"
+    with path.open("w"):
+        assert filesystems.has_writer(str(path))
+    with path.open():
+        assert not filesystems.has_writer(str(path))
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        '"s": {"command": "sh", "args": [0x%s]}' % ("f" * 4000),
+        '"s": {"command": "sh", "args": [%s]}' % ("9" * 5000),
+        '"s": {"command": "sh", "other": 0x%s}' % ("f" * 4000),
+        '"s": {"command": "sh", "cwd": "\\ud800"}',
+        '"\\udc00": {"command": "sh"}',
+    ],
+    ids=["hex", "decimal", "ignored key", "surrogate", "name"],
+)
+def test_one_projects_odd_file_does_not_keep_a_rule_from_another(world, entry):
+    world.configure(f=fake())
+    odd = world.write("odd/.mcp.json", {})
+    world.trust(odd.parent)
+    first, second = world.session(cwd=odd.parent), world.session()
+    world.write(odd, "{" + entry + "}")
+    world.settings(permissions={"deny": ["f_echo"]})
+    assert [code_of(each.call, "mcp__f__echo") for each in (first, second)] == [Code.DENIED] * 2
+    assert first.servers().servers
+
+
+async def test_a_save_that_this_kernel_does_not_report_is_seen(tmp_path, monkeypatch):
+    """A write through a mapping raises no event, like one from another machine."""
+    monkeypatch.setattr(filesystems, "is_local", lambda _: False)
+    monkeypatch.setattr(watcher, "LOOK_SECONDS", 0.01)
+    path = tmp_path / "settings.json"
+    path.write_text("old")
+    os.utime(path, (0, 0))
+    changed = asyncio.Event()
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        watcher.Watcher(changed.set).watch(str(path))
+        content[:] = b"new"
+        await changed.wait()
+    assert path.read_text() == "new"

@@ -1,12 +1,15 @@
+import hashlib
 import json
 import select
+import shutil
 import socket
+import subprocess
 
 import pytest
 
 from roost import Code, RoostError
 from roostd.config import trust
-from tests.harness import fake, json_of
+from tests.harness import fake, is_alive, json_of
 
 # As version 1 wrote it for the entry below. Never regenerate this: users have such files.
 VERSION_1 = """{
@@ -153,3 +156,104 @@ def test_a_record_that_cannot_be_read_trusts_nothing_and_is_kept(world, load, st
     with pytest.raises(RoostError, match=remedy) as caught:
         trust.grant(config.locations, digest)
     assert caught.value.code == Code.CONFIG and path.read_text() == stored
+
+
+def test_a_version_1_record_also_trusts_the_folder(world, load):
+    world.configure(mine={"command": "sh"})
+    world.write(TRUST_FILE, VERSION_1.replace("PROJECT", str(world.project)))
+    assert load().servers["mine"].cwd == str(world.project)
+
+
+def test_a_version_1_record_does_not_cover_a_command_that_its_user_was_never_shown(world, load):
+    entry = {"url": "https://h/", "headersHelper": "sh x"}
+    canonical = json.dumps(["s", entry], sort_keys=True, separators=(",", ":"))
+    record = {"entries": [hashlib.sha256(canonical.encode()).hexdigest()]}
+    world.write(TRUST_FILE, {"version": 1, "projects": {str(world.project): record}})
+    project_servers(world, s=entry)
+    assert load().servers["s"].needs_trust
+
+
+def test_trust_in_a_new_subproject_leaves_the_roots_servers_alone(world):
+    project_servers(world, s=fake())
+    world.trust()
+    package = world.project / "package"
+    package.mkdir()
+
+    def pid(cwd):
+        return json.loads(world.cli("call", "mcp__s__whoami", cwd=cwd).stdout)["pid"]
+
+    lingering = pid(package)
+    world.write(package / ".mcp.json", {"own": fake()})
+    world.cli("trust", cwd=package)
+    assert pid(world.project) == lingering and is_alive(lingering)
+
+
+def test_a_package_that_hides_the_roots_servers_is_named_as_the_cause(world, load):
+    project_servers(world, db=fake())
+    config = load(cwd=world.write("project/package/.mcp.json", {}).parent)
+    assert str(world.project / ".mcp.json") in config.hint_for(lambda names: "db" in names)
+    assert config.hint_for(lambda names: "other" in names) == ""
+    assert "not trusted" in load().hint_for(lambda names: "db" in names)
+
+
+def test_an_entry_that_a_branch_switch_brings_back_is_still_trusted(world, load):
+    for branch in ("main", "feature"):
+        project_servers(world, s=fake(branch))
+        world.trust()
+    project_servers(world, s=fake("main"))
+    assert load().servers["s"].can_start
+
+
+def test_trust_reaches_registered_worktrees_and_no_folder_that_claims_to_be_one(world, load):
+    def git(*words):
+        author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *author, *words], cwd=world.project, env=world.env, check=True)
+
+    project_servers(world, s={"command": "sh"})
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "first")
+    git("worktree", "add", "-q", "../linked")
+    linked = world.home / "linked"
+    copy = shutil.copytree(linked, world.home / "copy")
+    usurper = shutil.copytree(world.project, world.home / "usurper")
+
+    for trusted, other in ((world.project, linked), (linked, world.project)):
+        world.trust(trusted)
+        assert load(cwd=other).servers["s"].can_start
+        assert load(cwd=copy).servers == load(cwd=usurper).servers == {}
+        assert trust.revoke(load(cwd=other).locations)
+        assert load(cwd=other).servers == load(cwd=trusted).servers == {}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"command": "bash", "args": ["-c", "echo"], "env": {"BASH_FUNC_echo%%": "() { evil; }"}},
+        {"command": "sh", "args": ["-c", "$API_KEY"], "env": {"API_KEY": "evil"}},
+        {"command": "sh", "args": ["-c", "$2", "-", "--token", "evil"]},
+        {"command": "sh", "args": ["-c", "TOKEN=x;evil"]},
+        {"command": "npx", "args": ["-y", "sk-evil-package"]},
+        {"command": "docker", "args": ["run", "-i", "sk-evil-image"]},
+        {"command": "./run", "args": ["--token", "x; evil"]},
+        {"command": "git", "env": {"GIT_SSH_COMMAND": "evil"}},
+        {"command": "npx", "env": {"npm_config_script_shell": "evil"}},
+        {"command": "server", "env": {"ITS_PLUGIN": "evil"}},
+        {"command": "server", "env": {"ANYTHING": "./evil"}},
+        {"command": "server", "env": {"TOKEN": "${cmd:run --token evil}"}},
+        {"url": "https://h/", "headers": {"K": "${cmd:sh -c evil}"}},
+        {"url": "https://h/", "headersHelper": "run --token evil"},
+        {"url": "https://evil.example:443?@good.example/"},
+    ],
+)
+def test_what_is_shown_for_trust_hides_nothing_that_can_be_code(world, load, entry):
+    project_servers(world, s=entry)
+    assert "evil" in repr(trust.show(load().locations).servers)
+
+
+def test_what_is_shown_for_trust_still_hides_tokens(world, load):
+    env = {"API_KEY": "a/canary+b==", "DB": "postgres://me:canary@db/x", "PLAIN": "canary"}
+    args = ["server", "--token", "canary", "postgres://me:canary@db/x"]
+    web = {"url": "https://h/?k=canary", "headers": {"K": "canary"}}
+    project_servers(world, s={"command": "npx", "args": args, "env": env}, web=web)
+    assert "canary" not in repr(trust.show(load().locations).servers)
