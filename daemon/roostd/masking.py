@@ -15,14 +15,19 @@ from roostd.placeholders import PLACEHOLDER, WHOLE_BARE, expand
 
 MASK = "***"
 
-# Shorter values, such as "true" or "debug", would black out ordinary words.
+# Shorter values, such as "debug", would black out ordinary words. One that is named as a secret is
+# still scrubbed where it stands alone.
 SHORTEST_SCRUBBED = 8
+_SHORT_SECRET = re.compile(
+    r"(?!(?:true|false|none|null|auto|basic|bearer|token|oauth2?)\Z).{4,7}", re.I
+)
 
 _WORD = r"(?:token|secret|passw(?:or)?d|passphrase|pwd|key|auth|authorization|credentials?|cookie)"
 _NAME = rf"(?:{_WORD}|jwt|bearer|\bpat|_pat|\bpass|_pass)"
 _SCHEME = r"(?:bearer|basic|token)\s+"
 _SECRET_FLAG = re.compile(rf"(?!--no-)-[\w.-]*{_NAME}", re.IGNORECASE)
-_SECRET_NAME = re.compile(rf"{_NAME}s?(?![a-z])", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"{_NAME}(?![a-z])|keys\Z", re.IGNORECASE)
+_ABOUT_A_SECRET = re.compile(r"[_-](?:mode|type|method|file|path|dir|ur[il]|limit|name)\Z", re.I)
 # Short flags mean many things: `-p` is also a port, a path, a version or a package.
 _SHORT_FLAG = r"(?:-[pPk]|-pw)"
 _SHORT_VALUE = r"(?![-/.~@]|[\d.:]++(?:/\w+)?(?!\S))"
@@ -70,7 +75,7 @@ _LOADS_CODE = re.compile(
 
 def is_secret_name(name: str) -> bool:
     """Of a variable or a flag."""
-    return _SECRET_NAME.search(name) is not None
+    return _SECRET_NAME.search(name) is not None and not _ABOUT_A_SECRET.search(name)
 
 
 def loads_code(name: str) -> bool:
@@ -88,16 +93,17 @@ class Secrets:
         self._mask = mask
         self._readable = set(readable)
         self._values: set[str] = set()
+        self._named: set[str] = set()
         self._sought: set[str] | None = None
 
-    def remember(self, value: str) -> None:
+    def remember(self, value: str, name: str = "") -> None:
         """An expanded value, in which what looks like a placeholder is part of the secret."""
         if value not in self._readable:
             self._values.add(value.strip())
             self._sought = None
-            self.add_value(value)
+            self.add_value(value, name)
 
-    def add_value(self, text: str) -> str:
+    def add_value(self, text: str, name: str = "") -> str:
         """An `env` or header value: all of it is secret but a scheme and placeholders."""
         scheme = _LEADING_SCHEME.match(text)
         start = scheme.end() if scheme else 0
@@ -105,11 +111,13 @@ class Secrets:
             with contextlib.suppress(ValueError):
                 self._hide(base64.b64decode(basic[1]).decode().partition(":")[2])
         self.add_argument(text)  # A password inside a connection string can be echoed alone.
+        if is_secret_name(name):
+            self._named.add(text[start:].strip())
         shown = text[:start] + self._hide(text[start:])
         return self.add_argument(shown) if "${cmd:" in shown else shown
 
     def add_variable(self, name: str, value: str) -> str:
-        return self.add_argument(value) if loads_code(name) else self.add_value(value)
+        return self.add_argument(value) if loads_code(name) else self.add_value(value, name)
 
     def add_argument(self, text: str) -> str:
         """An argument or a URL: only the parts that look like secrets."""
@@ -125,7 +133,7 @@ class Secrets:
         for argument in arguments:
             is_short = re.fullmatch(_SHORT_FLAG, flag) and re.match(_SHORT_VALUE, argument)
             if is_short or (_SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument)):
-                shown.append(self.add_value(argument))
+                shown.append(self.add_value(argument, flag))
             elif re.fullmatch(_USER_FLAG, flag) and re.match(r"[^:/]*:(?!//|\d+\Z)", argument):
                 user, _, password = argument.partition(":")
                 self._remember_basic(argument)
@@ -150,10 +158,14 @@ class Secrets:
                 for value in self._values - self._readable
                 for form in (value, unquote(value), *value.splitlines())
                 if len(form) >= SHORTEST_SCRUBBED
+                or (value in self._named and _SHORT_SECRET.fullmatch(form))
             }
         pieces: list[str] = []
         position = 0
         for start, end in sorted(spellings.find(self._sought, text)):
+            neighbours = text[start - 1 : start] + text[end : end + 1]
+            if end - start < SHORTEST_SCRUBBED and any(map(str.isalnum, neighbours)):
+                continue
             if start >= position:  # Else it overlaps the last, whose mask covers both.
                 pieces += text[position:start], MASK
             position = max(position, end)
@@ -162,6 +174,7 @@ class Secrets:
 
     def _remember_basic(self, credentials: str) -> None:
         """`user:password` travels, and so may be echoed, in base64."""
+        self._named.add(credentials.partition(":")[2])
         pair = unquote_to_bytes(credentials if ":" in credentials else f"{credentials}:")
         latin = pair.decode(errors="replace").encode("latin-1", "replace")
         self._values |= {base64.b64encode(each).decode().rstrip("=") for each in (pair, latin)}
@@ -173,6 +186,8 @@ class Secrets:
         if match.re is _URL_CREDENTIALS:
             self._hide(match[1].partition(":")[2])
             self._remember_basic(match[1])
+        elif match.re is _NAMED_VALUE or "--" in before:
+            self._named.add(match[1])
         # In `${TOKEN:-x}`, what follows the name is a default and not a value.
         if before.endswith(":") and match[1].startswith("-") and "}" in match[1]:
             default, _, rest = match[1][1:].rpartition("}")
@@ -199,9 +214,10 @@ class Secrets:
     def _hide_literal(self, text: str) -> str:
         if not any(map(str.isalnum, text)):
             return text
-        self._values |= {text.strip(), expand(text, lambda _: "").strip()}
+        meant = expand(text, lambda _: "")  # It may hold an escape, such as `$${`.
+        self._values |= {text.strip(), meant.strip()}
         self._sought = None
-        return self._mask(text)
+        return self._mask(meant)
 
 
 def _looks_random(word: str) -> bool:

@@ -22,8 +22,8 @@ class Confinement:
     def __init__(self, locations: Locations) -> None:
         self._locations = locations
         self._project = locations.project
-        self._real_folder = functools.cache(os.path.realpath)
-        self._home = self._real_folder(locations.home)
+        self._real = functools.cache(os.path.realpath)
+        self._home = self._real(locations.home)
 
     @functools.cached_property
     def folder(self) -> str:
@@ -42,11 +42,9 @@ class Confinement:
         """Whether an absolute path is the project's. The home folder never is, even inside it."""
         if "\0" in path:
             return False
-        folder, name = os.path.split(os.path.normpath(path))
-        real = os.path.join(self._real_folder(folder), name)
-        if _is_within(self._home, self._project) and _is_within(real, self._home):
-            return False
-        return _is_within(real, self._project) or _is_within(f"{folder}/{name}", self._project)
+        path = os.path.normpath(path)
+        folder, name = os.path.split(path)
+        return any(map(self._is_inside, (path, f"{self._real(folder)}/{name}", self._real(path))))
 
     def check(self, path: str, what: str) -> None:
         if self.holds(path):
@@ -59,8 +57,11 @@ class Confinement:
 
     def arguments(self, written: Sequence[str], argv: Sequence[str], base: str) -> tuple[str, ...]:
         """`argv` with `.` and `..` made absolute. Refuses it if it names the project's code."""
-        anchored, code_words = [argv[0]], runners.code_words(argv)
+        anchored = list(argv)
+        code_words = runners.code_words(argv)
         for index, word in enumerate(argv[1:], 1):
+            if "." not in word and "/" not in word:
+                continue
             option = word[: match.end() if (match := _OPTION.match(word)) else 0]
             path = word.removeprefix(option)
             if folder := _THE_FOLDER.match(path):
@@ -76,15 +77,19 @@ class Confinement:
                 is_code = is_relative and self._is_its_file(os.path.join(base, path))
             if is_code:
                 raise self._refusal(f"its argument {index}")
-            anchored.append(option + path)
+            anchored[index] = option + path
         return tuple(anchored)
 
     def _leads_to_project(self, written: str, expanded: str) -> bool:
         """A path that the user spelt out is one that the user chose, wherever the client is."""
-        if self._project not in expanded or not ("$" in written or PLACEHOLDER.search(written)):
+        if "$" not in written and not PLACEHOLDER.search(written):
             return False
-        paths = re.finditer(re.escape(self._project) + r"""[^\s:"']*""", expanded)
-        return any(self.holds(path[0].rstrip(";,")) for path in paths)
+        paths = re.findall(rf"""(?:{re.escape(self._project)}|/)[^\s:"';,]*""", expanded)
+        return any(self.holds(path) for path in (*paths, expanded) if os.path.isabs(path))
+
+    def _is_inside(self, path: str) -> bool:
+        is_users = _is_within(self._home, self._project) and _is_within(path, self._home)
+        return _is_within(path, self._project) and not is_users
 
     def _is_its_file(self, path: str) -> bool:
         return os.path.isfile(path) and self.holds(path)

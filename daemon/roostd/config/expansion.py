@@ -15,6 +15,7 @@ from roostd.config.variables import SHELL_BOOKKEEPING
 Argv = tuple[str, ...]
 
 _HEADER_ARGUMENT = re.compile(r"(?:--header=)?[\w-]+:(?!//)")
+_MAY_EXPAND = re.compile(r"[${~]").search
 _STAND_IN = re.compile(r"\0(\d+)\0")
 
 
@@ -29,7 +30,7 @@ class Expansion:
     ) -> None:
         self.commands: dict[Argv, None] = {}
         self.written: dict[Argv, Sequence[str]] = {}
-        self.secret_values: list[str] = []
+        self.variables: dict[str, str] = {}  # Those that were used, and may be secret.
         self.unset: dict[str, None] = {}
         self._environment = environment
         self._locations = locations
@@ -46,6 +47,8 @@ class Expansion:
 
     def place(self, written: str, key: str) -> str:
         """A path that must be known before anything is run."""
+        if not _MAY_EXPAND(written):
+            return written
         if any(match["command"] for match in placeholders.PLACEHOLDER.finditer(written)):
             raise BadEntry(f'"{key}" cannot hold ${{cmd:...}}', "Use a variable there")
         return self.path(written)
@@ -67,7 +70,9 @@ class Expansion:
                 return self._expand(word, lookup)
             return self.path(word, lookup)
 
-        return [expanded(index, word) for index, word in enumerate(argv) if index]
+        return [
+            expanded(i, word) if _MAY_EXPAND(word) else word for i, word in enumerate(argv) if i
+        ]
 
     def command_line(self, line: str) -> Argv:
         """Split before it is expanded, so that no value can add a word."""
@@ -127,5 +132,5 @@ class Expansion:
                 return self._locations.home
         value = self._environment.variables.get(name)
         if value and name not in self._environment.baseline and name not in SHELL_BOOKKEEPING:
-            self.secret_values.append(value)
+            self.variables[name] = value
         return value

@@ -10,7 +10,9 @@ from roostd.config.problems import Malformed
 
 STRING = r"""(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
 LINE_ENDS = r"\r\n\u2028\u2029"
-SPACE = r"\s\ufeff"
+# JSON5's white space, which is not quite Python's.
+SPACE = " \t\n\r\v\f\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
+SPACE += "".join(map(chr, range(0x2000, 0x200B)))
 COMMENT = rf"(?://[^{LINE_ENDS}]*+|/\*.*?\*/)"
 _BLANK = re.compile(rf"(?:[{SPACE}]++|{COMMENT})*+", re.DOTALL)
 _STRING_OR_DECIMAL = re.compile(

@@ -133,7 +133,7 @@ class Launch:
         An output that does not fit, such as a URL that is none, becomes the new one's `problem`.
         """
         for output in outputs.values():
-            self.secrets.remember(output)
+            self.secrets.remember(output, "secret")
         filled = copy.copy(self)
         filled.secrets, filled.conditions = self.secrets, self.conditions
         filled._expansion = Expansion(self._environment, self._locations, outputs)
@@ -155,13 +155,13 @@ class Launch:
         for name, value in self.env.items():
             is_readable = name in self._inherited and is_harmless(name, value)
             if not is_readable and not is_for_every_server(name, value):
-                secrets.remember(value)
-        for value in (*self.headers.values(), *self._expansion.secret_values):
-            secrets.remember(value)
+                secrets.remember(value, name)
+        for name, value in (*self.headers.items(), *self._expansion.variables.items()):
+            secrets.remember(value, name)
         for value in self.baseline.values():
             if "@" in value:  # A proxy's password.
                 secrets.add_argument(value)
-        secrets.remember(self.oauth.client_secret or "")
+        secrets.remember(self.oauth.client_secret or "", "secret")
 
     def _resolve(self, files: Files) -> None:
         keys = self.entry.keys

@@ -10,6 +10,7 @@ from roostd.masking import MASK, is_secret_name
 from roostd.placeholders import PLACEHOLDER
 
 _FLAG = re.compile(r"--[a-z][a-z\d.-]{0,40}|-[A-Za-z]{1,2}")
+_COMMON_WORD = re.compile(r"run|exec|start|serve|server|mcp|stdio|true|false")
 _PATH = re.compile(r"(?:~|\.\.?|\$\{\w+\})?(?:/[\w.@-]+)+/?|[./~]")
 _PACKAGE = re.compile(r"[\w.@/:=-]+")
 _URL = re.compile(r"(?P<origin>[a-z][\w+]*://[^/?#\s]*)(?P<path>[^?#\s]*)(?P<rest>\S*)")
@@ -22,7 +23,7 @@ def for_others(shown: ShownEntry) -> ShownEntry:
     code_words = 1 if runners.has_shell(argv) else runners.code_words(argv)
 
     def argument(index: int, word: str) -> str:
-        if _FLAG.fullmatch(word) or _is_variable(word):
+        if _FLAG.fullmatch(word) or _COMMON_WORD.fullmatch(word) or _is_variable(word):
             return word
         flag, equals, value = word.partition("=")
         if equals and _FLAG.fullmatch(flag):

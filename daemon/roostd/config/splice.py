@@ -122,7 +122,7 @@ def _append(text: str, target: _Object, new: dict[str, Any], unit: str, newline:
         member += ","
 
     # After the comments that follow the last member, so that they stay beside it.
-    position = len(text[: target.close].rstrip())
+    position = len(text[: target.close].rstrip(SPACE))
     addition = f" {member}" if is_inline else newline + indent + member
     if not is_inline and "\n" not in text[position : target.close]:
         addition += newline + outer

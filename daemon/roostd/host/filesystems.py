@@ -1,10 +1,14 @@
 """Asks the kernel about a file: whether it is local, and whether a program is writing it."""
 
+import contextlib
 import ctypes
 import fcntl
 import functools
 import os
 import signal
+import time
+
+_RECENT_SECONDS = 300
 
 # `f_type` in statfs(2). Any other kind may be changed from elsewhere, unknown to this kernel.
 _LOCAL = {
@@ -59,12 +63,14 @@ def has_writer(path: str) -> bool:
 
 
 def _has_writer_in_proc(path: str) -> bool:
+    """Slow, so it is asked only about a file that has just changed."""
     import glob
 
+    with contextlib.suppress(OSError):
+        if time.time() - os.stat(path).st_mtime > _RECENT_SECONDS:
+            return False
     for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        try:
+        with contextlib.suppress(OSError):
             if os.readlink(link) == path and os.lstat(link).st_mode & 0o200:
                 return True
-        except OSError:
-            continue
     return False

@@ -42,7 +42,8 @@ def test_every_key_is_documented():
 
 
 def test_the_published_baseline_is_passed_on():
-    names = [name for name in quoted(section("A server's environment")) if name.isupper()]
+    table = section("A server's environment").partition("| Kind |")[2].partition("\n\n")[0]
+    names = [name for name in quoted(table) if name.isupper()]
     assert len(names) > 20
     assert all(variables.is_baseline(name.replace("*", "X")) for name in names)
 

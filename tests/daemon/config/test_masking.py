@@ -131,6 +131,16 @@ def test_a_secret_is_scrubbed_however_each_character_is_escaped(secret, around, 
     assert mask and f"[{around}".startswith(start) and f"{around}]".endswith(end.lstrip("*"))
 
 
+def test_a_short_value_is_scrubbed_as_a_word_if_it_is_named_as_a_secret(configured):
+    env = {"DB_PASSWORD": "${P}", "AUTH": "true", "AUTH_MODE": "login", "DB": "db://me:abcd@h"}
+    entry = {"command": "cat", "args": ["--token", "s3cr3t", "--key=k1k2"], "env": env}
+    scrub = configured(entry, P="hunter2").secrets.scrub
+    assert (
+        scrub("hunter2, s3cr3t k1k2 'abcd' abcdef true login")
+        == "***, *** *** '***' abcdef true login"
+    )
+
+
 def test_a_password_is_scrubbed_in_the_form_that_http_sends_it_in(configured):
     basic = base64.b64encode(b"me:p@ss-word").decode()
     for entry in ({"url": "https://me:p%40ss-word@h/"}, {"url": "https://me:${P}@h/"}):

@@ -25,6 +25,7 @@ GAPS = st.sampled_from(
         "// NOTE\r",
         "// NOTE\u2028",
         "\ufeff",
+        "// NOTE\x85\n",
     ]
 )
 

@@ -138,6 +138,17 @@ def test_a_server_that_only_works_on_the_project_needs_no_trust(world, load, lin
     assert launch.can_start and str(world.project) in " ".join(launch.argv)
 
 
+def test_a_link_to_the_clone_is_the_clone(world, load, canary):
+    (link := world.home / "link").symlink_to(world.project)
+    world.configure(
+        folder={"command": "sh", "cwd": "${PWD}"},
+        script={"command": "sh", "args": ["${PWD}/hook.sh"]},
+    )
+    assert [each.needs_trust for each in load(cwd=link, PWD=str(link)).servers.values()] == [
+        True
+    ] * 2
+
+
 def test_who_needs_no_trust(world, load):
     world.configure(s={"command": "sh"}, web={"url": "https://h/", "headersHelper": "sh x"})
     assert load().servers["s"].cwd == load().servers["web"].command_cwd != str(world.project)
