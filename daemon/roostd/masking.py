@@ -26,7 +26,7 @@ _WORD = r"(?:token|secret|passw(?:or)?d|passphrase|pwd|key|auth|authorization|cr
 _NAME = rf"(?:{_WORD}|jwt|bearer|\bpat|_pat|\bpass|_pass)"
 _SCHEME = r"(?:bearer|basic|token)\s+"
 _SECRET_FLAG = re.compile(rf"(?!--no-)-[\w.-]*{_NAME}", re.IGNORECASE)
-_SECRET_NAME = re.compile(rf"{_NAME}(?![a-z])|keys\Z", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"{_NAME}(?![a-z])|(?:key|secret)s\Z", re.IGNORECASE)
 _ABOUT_A_SECRET = re.compile(r"[_-](?:mode|type|method|file|path|dir|ur[il]|limit|name)\Z", re.I)
 # Short flags mean many things: `-p` is also a port, a path, a version or a package.
 _SHORT_FLAG = r"(?:-[pPk]|-pw)"
@@ -127,12 +127,14 @@ class Secrets:
             lambda match: self._hide(match[0]) if _looks_random(match[0]) else match[0], text
         )
 
-    def add_arguments(self, arguments: Iterable[str]) -> list[str]:
+    def add_arguments(self, arguments: Iterable[str], runners_own: int = 0) -> list[str]:
+        """The first `runners_own` are for a program such as `npx`, whose `-p` is no password."""
         shown = []
         flag = ""
-        for argument in arguments:
+        for index, argument in enumerate(arguments):
             is_short = re.fullmatch(_SHORT_FLAG, flag) and re.match(_SHORT_VALUE, argument)
-            if is_short or (_SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument)):
+            is_long = _SECRET_FLAG.fullmatch(flag) and not _OPTION.match(argument)
+            if is_long or (is_short and index >= runners_own):
                 shown.append(self.add_value(argument, flag))
             elif re.fullmatch(_USER_FLAG, flag) and re.match(r"[^:/]*:(?!//|\d+\Z)", argument):
                 user, _, password = argument.partition(":")

@@ -82,6 +82,7 @@ class Entry:
     def mask(self, secrets: Secrets) -> ShownEntry:
         """Also teaches `secrets` the literal secrets of this entry."""
         keys = self.keys
+        argv = (keys.command or "", *keys.args)
         grants = {
             "inherit_env": keys.inherit_env and json.dumps(keys.inherit_env),
             "envFile": keys.env_file,
@@ -96,7 +97,7 @@ class Entry:
             name=self.name,
             source=self.source.path,
             command=keys.command and secrets.add_argument(keys.command),
-            args=secrets.add_arguments(keys.args),
+            args=secrets.add_arguments(keys.args, runners.own_arguments(argv)),
             cwd=keys.cwd,
             env={name: secrets.add_variable(name, value) for name, value in keys.env.items()},
             url=keys.url and secrets.add_argument(keys.url),

@@ -151,7 +151,7 @@ class Launch:
         return filled
 
     def _teach(self, secrets: Secrets) -> None:
-        secrets.add_arguments((*self.argv[1:], self.url))
+        secrets.add_arguments((*self.argv[1:], self.url), runners.own_arguments(self.argv))
         for name, value in self.env.items():
             is_readable = name in self._inherited and is_harmless(name, value)
             if not is_readable and not is_for_every_server(name, value):
@@ -219,7 +219,8 @@ class Launch:
         )
         self.argv = (program, *self.argv[1:])
         if confinement:
-            confinement.check(self.argv[0], "its command")
+            if "/" in command or self._locations.is_marked:  # Else `cd /usr` would stop `npx`.
+                confinement.check(program, "its command")
             if confinement.holds(self.cwd):
                 self.cwd, self.is_kept_out = confinement.folder, True
 

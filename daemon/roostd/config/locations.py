@@ -20,7 +20,9 @@ class Locations:
     def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
         self.home = home = paths.home(env)
         self.client_folder = os.path.realpath(cwd)
-        self.project = _find_project(self.client_folder, os.path.realpath(home))
+        marked = _find_project(self.client_folder, os.path.realpath(home))
+        self.is_marked = marked is not None  # By `.git` or a config file.
+        self.project = marked or self.client_folder
         self.needs_no_trust = self.project in ("/", os.path.realpath(home))
         self.state = paths.state_folder(env)
         self.cache = paths.cache_folder(env)
@@ -56,14 +58,14 @@ def explicit_source(path: str) -> Source:
     return Source(path, ("mcpServers", "mcp_servers", "servers", *bare))
 
 
-def _find_project(cwd: str, home: str) -> str:
+def _find_project(cwd: str, home: str) -> str | None:
     folder = cwd
     while True:
         markers = (os.path.join(folder, name) for name in (".git", *PROJECT_FILES))
         if _can_be_project(folder, home) and any(map(os.path.lexists, markers)):
             return folder
         if folder == "/":
-            return cwd
+            return None
         folder = os.path.dirname(folder)
 
 

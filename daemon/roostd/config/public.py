@@ -20,7 +20,7 @@ _ROUTE = re.compile(r"[a-z]{0,7}|v\d+|\$\{\w+\}")
 def for_others(shown: ShownEntry) -> ShownEntry:
     """Keeps the program, its package or script, the names of flags, paths and placeholders."""
     argv = (shown.command or "", *shown.args)
-    code_words = 1 if runners.has_shell(argv) else runners.code_words(argv)
+    operand = runners.own_arguments(argv)
 
     def argument(index: int, word: str) -> str:
         if _FLAG.fullmatch(word) or _COMMON_WORD.fullmatch(word) or _is_variable(word):
@@ -30,7 +30,7 @@ def for_others(shown: ShownEntry) -> ShownEntry:
             return f"{flag}={value if _is_variable(value) else MASK}"
         if is_secret_name(argv[index - 1]) and argv[index - 1].startswith("-"):
             return MASK
-        is_package = index == code_words - 1 and _PACKAGE.fullmatch(word) and "://" not in word
+        is_package = index == operand and _PACKAGE.fullmatch(word) and "://" not in word
         return word if is_package or _PATH.fullmatch(word) else _url(word)
 
     program, space, _ = argv[0].partition(" -" if "/" in argv[0] else " ")

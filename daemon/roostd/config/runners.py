@@ -75,6 +75,11 @@ def code_words(argv: Sequence[str]) -> int:
     return min(end, len(argv))
 
 
+def own_arguments(argv: Sequence[str]) -> int:
+    """How many arguments are the runner's, up to the package or script that it runs."""
+    return 0 if has_shell(argv) else code_words(argv) - 1
+
+
 def _operand(argv: Sequence[str], start: int) -> int:
     for index in range(start, len(argv)):
         word = argv[index]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from roostd.config import jsonc
+from roostd.config import jsonc, runners
 from roostd.config.entries import Entry
 from roostd.config.environment import parse_dotenv
 from roostd.config.locations import Locations
@@ -26,6 +26,7 @@ class Stash:
         self.variables: dict[str, str] = {}
         self._server = entry.name
         self._taken = taken
+        self._runners_own = runners.own_arguments((entry.keys.command or "", *entry.keys.args))
         self._found: list[str] = []
         self._secrets = Secrets(mask=self._mark)
         self.entry: dict[str, Any] = self._cleared("", entry.raw)
@@ -50,7 +51,7 @@ class Stash:
         if isinstance(value, dict):
             return {name: self._cleared(name, each) for name, each in value.items()}
         if key in ("args", "command") and isinstance(value, list):
-            marked = self._secrets.add_arguments(map(str, value))
+            marked = self._secrets.add_arguments(map(str, value), self._runners_own)
             flags = ["", *map(str, value)]
             return [
                 word if shown == str(word) else self._named(shown, self._name_for(flag))
@@ -80,7 +81,10 @@ class Stash:
             if _is_ordinary(marked[: match.start()], secret):
                 return secret
             numbered = (f"{wanted}_{number}" for number in itertools.count(2))
-            names = itertools.chain([wanted, _variable_name(self._server, wanted)], numbered)
+            prefix = _variable_name(self._server, "")
+            names = itertools.chain(
+                [wanted, f"{prefix}_{wanted.removeprefix(prefix + '_')}"], numbered
+            )
             taken = {**self._taken, **self.variables}
             name = next(n for n in names if taken.get(n, secret) == secret and not is_baseline(n))
             self.variables[name] = secret
@@ -104,4 +108,4 @@ def _is_ordinary(before: str, value: str) -> bool:
 
 def _variable_name(server: str, label: str) -> str:
     name = "_".join(re.findall(r"[A-Z\d]+", f"{server} {label}".upper(), re.ASCII))
-    return name if name[0].isalpha() else f"MCP_{name}"
+    return name if name[:1].isalpha() else f"MCP_{name}".rstrip("_")

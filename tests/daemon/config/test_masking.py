@@ -53,6 +53,13 @@ def test_ordinary_arguments_and_placeholders_are_shown_as_written():
     assert Secrets().add_value("Bearer ${TOKEN}") == "Bearer ${TOKEN}"
 
 
+def test_a_runners_short_flag_is_not_taken_for_a_password(configured):
+    args = ["npx", "-p", "the-package", "server", "-p", SECRET]
+    launch = configured({"command": "env", "args": args})
+    assert launch.entry.shown.args == [*args[:-1], "***"]
+    assert launch.secrets.scrub(f"the-package {SECRET}") == "the-package ***"
+
+
 def test_a_mask_does_not_hide_what_would_run(configured):
     script = "KEY=$(curl -s x) node s.js"
     env = {"NODE_OPTIONS": "--require ./setup.js", "PIP_INDEX_URL": f"https://me:{SECRET}@h/"}

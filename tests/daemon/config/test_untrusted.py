@@ -155,6 +155,7 @@ def test_who_needs_no_trust(world, load):
     assert load(is_agent=True).read_again().servers["s"].cwd == str(world.project)
     assert load(cwd=world.home).servers["s"].cwd == str(world.home)
     assert load(cwd=world.home).notes == []
+    assert load(cwd="/usr", PATH="/usr/bin").servers["s"].can_start
 
     content = json.loads(world.user_file.read_text())
     assert load(world.write("own.json", content)).servers["s"].is_kept_out
