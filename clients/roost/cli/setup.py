@@ -1,0 +1,223 @@
+"""`roost setup`: shows the daemon's plan, asks, and reports what was done."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+
+from roost.cli.output import BOLD, DIM, GREEN, YELLOW, note, one_line, styled, write_json
+from roost.cli.progress import Progress
+from roost.cli.shared import usage_error
+from roost.client import Client
+from roost.exchange import session_params
+from roost_protocol import paths
+from roost_protocol.errors import RoostError
+from roost_protocol.text import count
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from roost.exchange import Json
+
+_CHANGES = ("move", "add", "restore", "remove")
+_VERBS = {"move": "move", "add": "add", "restore": "put back", "remove": "remove"}
+_PAST = {"move": "moved", "add": "added", "restore": "put back", "remove": "removed"}
+
+
+def run(options: Namespace) -> int:
+    if options.undo and options.everywhere:
+        raise usage_error("--everywhere does not go with --undo.")
+    progress = Progress()
+    with Client(on_event=lambda event: progress.report(event.get("message", ""))) as client:
+        params = _about(client) | {"agents": options.agents}
+        if options.undo:
+            report = client.request("setup.undo", **params, dry_run=options.dry_run)
+            summary = _describe_undo(report, is_done=not options.dry_run)
+        else:
+            params |= {"command": _own_command(), "everywhere": options.everywhere}
+            report = client.request("setup.plan", **params)
+            summary = _describe_plan(report)
+            if _changes(report) and not options.dry_run:
+                print(summary, file=sys.stderr if options.json else sys.stdout, flush=True)
+                if not options.yes and not _agrees("Go ahead?"):
+                    note("Nothing was changed. With --yes, it does not ask.")
+                    return 1
+                planned, report = report, _apply(client, params, report, progress)
+                summary = _describe_outcome(planned, report)
+    if options.json:
+        write_json(report)
+    else:
+        print(summary, flush=True)
+    for text in (*report["notes"], *report["problems"]):
+        note(text)
+    return 2 if report["problems"] else 0
+
+
+def not_behind_roost(client: Client) -> list[tuple[str, str]]:
+    """Each agent's file that has servers which `roost setup` could move, and a phrase for them."""
+    try:
+        report = client.request("setup.plan", **_about(client))
+    except RoostError:  # A fault of Roost's own files, which the caller reports.
+        return []
+    found = []
+    for (title, file), steps in _grouped(_changes(report), "agent_title", "file").items():
+        names = ", ".join(dict.fromkeys(step["name"] for step in steps))
+        found.append((file, f"{title} starts these itself: {names}"))
+    return found
+
+
+def suggest_setup(client: Client) -> None:
+    """For a `roost status` that has no server to show."""
+    if found := not_behind_roost(client):
+        note("Your agents have servers that `roost setup` can move behind Roost:")
+        for file, phrase in found:
+            note(f"  {_short(file)}: {one_line(phrase)}")
+
+
+def _about(client: Client) -> Json:
+    params = session_params({}, client.env)
+    return {"cwd": params["cwd"], "env": params["env"]}
+
+
+def _own_command() -> list[str]:
+    """By its full path, since an agent's PATH may lack it. A link stays, to outlast upgrades."""
+    program = os.path.abspath(sys.argv[0])
+    if os.path.basename(program) != "roost":
+        return [sys.executable, "-P", "-m", "roost"]
+    if os.path.realpath(program).startswith(os.path.dirname(paths.cache_folder()) + "/"):
+        raise usage_error(
+            f"{program} is in a cache, where agents would lose it. Install Roost first."
+        )
+    return [program]
+
+
+def _apply(client: Client, params: Json, plan: Json, progress: Progress) -> Json:
+    def apply(steps: Iterable[Json], *, logins: bool) -> Json:
+        with progress:
+            ids = [step["id"] for step in steps]
+            return client.request("setup.apply", **params, steps=ids, logins=logins)
+
+    report = apply(_changes(plan), logins=sys.stdin.isatty())
+    waiting = [step for step in report["steps"] if step["login_config"]]
+    if waiting:
+        by_server = _grouped(waiting, "defined_in", "defined_as").values()
+        ready = [
+            step for steps in by_server if _log_in(steps[0], params["command"]) for step in steps
+        ]
+        again = apply(ready, logins=False)
+        outcomes = {step["id"]: step for step in again["steps"]}
+        for step in waiting:
+            declined = {"reason": "it needs a login"}
+            step.update(outcomes.get(step["id"], {}) if step in ready else declined)
+            step["login_config"] = None
+    return report
+
+
+def _log_in(step: Json, roost: list[str]) -> bool:
+    """In a process of its own: a login goes on reading the terminal until it exits."""
+    import subprocess
+
+    if not _agrees(f"{one_line(step['name'])} needs a login. Log in now?"):
+        return False
+    argv = [*roost, "login", step["defined_as"], "--config", step["login_config"]]
+    return subprocess.run(argv, stdout=sys.stderr).returncode == 0
+
+
+def _agrees(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty() or not answer:
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _describe_plan(report: Json) -> str:
+    steps, changes = report["steps"], _changes(report)
+    if not steps:
+        return "Found no server in any agent's files. `roost add` gives Roost one of its own."
+    if not changes:
+        return f"{_listing(steps, _VERBS)}\nNothing to change."
+    files = dict.fromkeys(
+        step["defined_in"] for step in changes if step["defined_in"] != step["file"]
+    )
+    lines = [_listing(steps, _VERBS)]
+    if files:
+        lines.append(styled(f"Roost keeps the definitions in {_some(map(_short, files))}."))
+    lines.append(
+        "Each server is started once, and switched only if it answers. Tool names and rules"
+    )
+    lines.append("stay the same. `roost setup --undo` puts everything back.")
+    return "\n".join(lines)
+
+
+def _describe_outcome(plan: Json, report: Json) -> str:
+    """Only what differs from the plan is listed again."""
+    foreseen = {_identity(step) for step in plan["steps"] if step["action"] == "leave"}
+    left = [s for s in report["steps"] if s["action"] == "leave" and _identity(s) not in foreseen]
+    lines = ["", *([_listing(left, _PAST)] if left else [])]
+    if not (changes := _changes(report)):
+        return "\n".join([*lines, "Nothing was changed."])
+    agents = _some(dict.fromkeys(step["agent_title"] for step in changes), most=9)
+    done = f"{count(len(changes), 'server')} now {'run' if changes[1:] else 'runs'} through Roost."
+    return "\n".join([*lines, f"{styled(done, GREEN)} Restart {agents} to use it."])
+
+
+def _describe_undo(report: Json, *, is_done: bool) -> str:
+    if not report["steps"]:
+        return "Nothing to undo."
+    return _listing(report["steps"], _PAST if is_done else _VERBS).rstrip()
+
+
+def _listing(steps: list[Json], verbs: dict[str, str]) -> str:
+    lines = []
+    for (title, file, project), group in _grouped(steps, "agent_title", "file", "project").items():
+        is_local = (project and not file.startswith(f"{project}/")) or project == paths.home()
+        place = _short(file) + (f", for {_short(project)}" if is_local else "")
+        lines.append(f"{styled(title, BOLD)}  {styled(one_line(place), DIM)}")
+        by_outcome = _grouped(group, "action", "reason")
+        for action, reason in sorted(by_outcome, key=lambda key: key[0] == "leave"):
+            names = ", ".join(map(_name, by_outcome[action, reason]))
+            if action == "keep":
+                verb, names = styled("done    ", DIM), f"{names}: already behind Roost"
+            elif action == "leave":
+                verb, names = styled("leave   ", YELLOW), f"{names}: {reason}"
+            else:
+                verb = styled(f"{verbs[action]:<8}", GREEN)
+                if by_outcome[action, reason][0]["defined_in"] == file:
+                    names += ": by a local entry, so this file is not edited"
+            lines.append(f"  {verb} {one_line(names)}")
+    return "\n".join([*lines, ""])
+
+
+def _name(step: Json) -> str:
+    is_renamed = step["action"] in _CHANGES and step["defined_as"] not in (None, step["name"])
+    return f"{step['name']} ({step['defined_as']} in Roost)" if is_renamed else str(step["name"])
+
+
+def _changes(report: Json) -> list[Json]:
+    return [step for step in report["steps"] if step["action"] in _CHANGES]
+
+
+def _identity(step: Json) -> tuple[str, ...]:
+    return step["file"], step["project"], step["name"]
+
+
+def _grouped(steps: Iterable[Json], *keys: str) -> dict[tuple[str, ...], list[Json]]:
+    groups: dict[tuple[str, ...], list[Json]] = {}
+    for step in steps:
+        groups.setdefault(tuple(step[key] for key in keys), []).append(step)
+    return groups
+
+
+def _some(words: Iterable[str], most: int = 3) -> str:
+    *first, last = words
+    if len(first) >= most:
+        first, last = first[: most - 1], f"{len(first) - most + 2} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _short(path: str) -> str:
+    home = paths.home()
+    return f"~{path[len(home) :]}" if f"{path}/".startswith(f"{home}/") else path

@@ -1,0 +1,148 @@
+"""Runs an agent's new entry as the agent would, to see whether its server answers."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roost_protocol import __version__, limits
+from roostd.setup.documents import value_at
+from roostd.setup.plan import Move
+from roostd.setup.translation import roost_arguments
+from roostd.storage import write_atomically
+
+SECONDS = 45
+_AT_ONCE = 6
+_HELLO = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {"roots": {}},
+    "clientInfo": {"name": "roost setup", "version": __version__},
+}
+
+
+class Failure(NamedTuple):
+    reason: str
+    # The file that defines the server, if a login is all that it lacks.
+    login_config: str | None = None
+
+
+class _Refused(Exception):
+    def __init__(self, message: str, *, needs_login: bool = False) -> None:
+        super().__init__(message)
+        self.needs_login = needs_login
+
+
+async def check_all(
+    moves: Sequence[Move], command: Sequence[str], scratch: str, tell: Callable[[str], None]
+) -> dict[str, Failure]:
+    """The failures, by the id of their step. Definitions that are not saved yet go to `scratch`."""
+    failures: dict[str, Failure] = {}
+    waiting = {move.step.id: move.step.name for move in moves}
+    slots = asyncio.Semaphore(_AT_ONCE)
+    # Two copies of one server may need the same lock or port.
+    turns = {move.place.name: asyncio.Lock() for move in moves}
+
+    def report() -> None:
+        names = ", ".join(dict.fromkeys(waiting.values()))
+        tell(f"Checked {len(moves) - len(waiting)} of {len(moves)}; waiting for {names}")
+
+    async def run(move: Move) -> None:
+        async with turns[move.place.name], slots:
+            if failure := await _check(move, command, scratch):
+                failures[move.step.id] = failure
+        del waiting[move.step.id]
+        if waiting:
+            report()
+
+    async with asyncio.TaskGroup() as group:
+        for move in moves:
+            group.create_task(run(move))
+        if moves:
+            report()
+    return failures
+
+
+async def _check(move: Move, command: Sequence[str], scratch: str) -> Failure | None:
+    entry, unsaved = move.definition
+    file = entry.source.path
+    if unsaved:
+        file = os.path.join(scratch, f"{move.step.id}.json")
+        data = json.dumps({"mcpServers": {entry.name: unsaved}}).encode()
+        await asyncio.to_thread(write_atomically, file, data)
+    ours, theirs = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=ours, limit=2 * limits.MESSAGE_BYTES)
+    try:
+        async with asyncio.timeout(SECONDS):
+            argv = [*command, *roost_arguments(entry.name, file)]
+            await asyncio.to_thread(_start, argv, move, theirs)
+            await _converse(reader, writer, move.folder)
+    except TimeoutError:
+        return Failure(f"it did not answer within {SECONDS} s")
+    except _Refused as refusal:
+        if refusal.needs_login:
+            return Failure("it needs a login; run `roost setup` on a terminal", file)
+        return Failure(_cause(str(refusal).replace(file, move.step.file)))
+    finally:
+        writer.close()
+    return None
+
+
+def _start(argv: Sequence[str], move: Move, stdio: socket.socket) -> None:
+    """Not through the spawner: this is a client, which ends with its input."""
+    with stdio:
+        try:
+            streams: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), stdio)
+            process = subprocess.Popen(argv, cwd=move.folder, env=move.variables, **streams)
+        except (OSError, ValueError) as error:
+            raise _Refused(f"{argv[0]} cannot be run in {move.folder}: {error}") from None
+    process.returncode = 0  # The daemon's reaper waits for it.
+
+
+async def _converse(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, folder: str
+) -> None:
+    def send(**message: Any) -> None:
+        if not writer.is_closing():
+            writer.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    async def request(method: str, params: object) -> Any:
+        send(id=method, method=method, params=params)
+        complaint = "Roost ended without an answer"
+        while line := await _next_line(reader):
+            try:
+                message = json.loads(line)
+            except ValueError:
+                complaint = line.decode(errors="replace").strip().removeprefix("roost: ")
+                continue
+            if "method" in message and "id" in message:
+                roots = {"roots": [{"uri": Path(folder).as_uri()}]}
+                send(id=message["id"], result=roots if message["method"] == "roots/list" else {})
+            elif message.get("id") == method and "error" in message:
+                text = str(value_at(message, "error", "message"))
+                raise _Refused(
+                    text, needs_login=bool(value_at(message, "error", "data", "needs_login"))
+                )
+            elif message.get("id") == method:
+                return message.get("result")
+        raise _Refused(complaint)
+
+    greeting = await request("initialize", _HELLO)
+    send(method="notifications/initialized")
+    if value_at(greeting, "capabilities", "tools") is not None:
+        await request("tools/list", {})
+
+
+async def _next_line(reader: asyncio.StreamReader) -> bytes:
+    try:
+        return await reader.readline()
+    except ConnectionError:
+        return b""
+
+
+def _cause(message: str) -> str:
+    """Without the remedies that follow, which are for a server that Roost has."""
+    return " ".join(message.split()).partition(" `roost ")[0].rstrip(".")

@@ -1,0 +1,205 @@
+"""Reads and edits the text of a JSONC or TOML file, and proves each edit by reading it back."""
+
+import bisect
+import codecs
+import functools
+import json
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pyjson5
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from roostd.config import jsonc, splice
+from roostd.config.problems import Malformed
+
+Document = dict[str, Any]
+
+_JSONC_COMMENT = re.compile(rf"{jsonc.STRING}|({jsonc.COMMENT})", re.DOTALL)
+_TOML_COMMENT = re.compile(
+    r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{3,5}|"(?:[^"\\]++|\\.)*+"'''
+    r"""|'''.*?'{3,5}|'[^']*+'|(#[^\r\n]*+)""",
+    re.DOTALL,
+)
+_TOML_FAULT = re.compile(r"(.*) \(at (.*)\)", re.DOTALL)
+_MOST_PLACES = 20
+
+
+class Patch(NamedTuple):
+    """At `offset`, the text `old` became `new`."""
+
+    offset: int
+    old: str
+    new: str
+
+
+class Text:
+    """The content of a file. `values` is what it says. Raises Malformed."""
+
+    def __init__(self, path: str, data: bytes | None) -> None:
+        self._is_toml = path.endswith(".toml")
+        self._mark = codecs.BOM_UTF8 if data and data.startswith(codecs.BOM_UTF8) else b""
+        self._text = jsonc.decode_text(data or b"")
+        # A file that is strict JSON stays so: not every agent takes a trailing comma.
+        strict = None if self._is_toml else _parse_json(self._text)
+        lenient = _parse_toml if self._is_toml else jsonc.parse
+        self._parse = lenient if strict is None else _parse_json
+        self.values = lenient(self._text) if strict is None else strict
+
+    @property
+    def data(self) -> bytes:
+        return self._mark + self._text.encode()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has neither a comment nor anything but empty objects."""
+        return all(value == {} for value in self.values.values()) and not self._comments(self._text)
+
+    def put(self, path: Sequence[str], entry: Document | None) -> Patch:
+        """Makes the object at `path` say `entry`, or removes it. Equal keys are not touched."""
+        old, current = self._text, value_at(self.values, *path)
+        edit = _edit_toml if self._is_toml else _edit_jsonc
+        try:
+            new = self._with_lost_comments(edit(old, path, current, entry))
+        except (pyjson5.Json5Exception, TOMLKitError, ValueError):  # The editors have limits.
+            new = old
+        if not self._accept(new, path, entry):
+            raise Malformed(f"'{path[-1]}' is laid out in a way that Roost cannot edit safely")
+        start = _common_length(old, new)
+        end = _common_length(old[start:][::-1], new[start:][::-1])
+        return Patch(start, old[start : len(old) - end], new[start : len(new) - end])
+
+    def put_back(self, path: Sequence[str], entry: Document | None, patch: Patch) -> None:
+        """As `put`, but in the words that `patch` replaced, if its own are still there."""
+        text = self._text
+        places = [patch.offset] if text.startswith(patch.new, patch.offset) else []
+        position = -1
+        while len(places) < _MOST_PLACES and (position := text.find(patch.new, position + 1)) >= 0:
+            places.append(position)
+        for place in places:
+            if self._accept(text[:place] + patch.old + text[place + len(patch.new) :], path, entry):
+                return
+        self.put(path, entry)
+
+    def _accept(self, text: str, path: Sequence[str], entry: Document | None) -> bool:
+        """Takes `text` only if it says `entry` at `path`, and all else as before."""
+        try:
+            values = self._parse(text)
+        except Malformed:
+            return False
+        if values is None or value_at(values, *path) != entry:
+            return False
+        if _without(values, path) != _without(self.values, path):
+            return False
+        self._text, self.values = text, values
+        return True
+
+    @functools.cached_property
+    def _has_comments(self) -> bool:
+        return bool(self._comments(self._text))
+
+    def _comments(self, text: str) -> Counter[str]:
+        pattern = _TOML_COMMENT if self._is_toml else _JSONC_COMMENT
+        return Counter(filter(None, pattern.findall(text)))
+
+    def _with_lost_comments(self, new: str) -> str:
+        """A comment inside a value that was replaced goes above the first changed line."""
+        if not self._has_comments:
+            return new
+        lost = self._comments(self._text) - self._comments(new)
+        line = new.rfind("\n", 0, _common_length(self._text, new)) + 1
+        indent = new[line : len(new) - len(new[line:].lstrip(" \t"))]
+        newline = "\r\n" if "\r\n" in self._text else "\n"
+        comments = "".join(indent + comment + newline for comment in lost.elements())
+        return new[:line] + comments + new[line:]
+
+
+def value_at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def object_at(document: Document, *path: str) -> Document:
+    value = value_at(document, *path)
+    return value if isinstance(value, dict) else {}
+
+
+def _without(document: Any, path: Sequence[str]) -> Any:
+    """All but what is at `path`, and the objects that hold nothing else."""
+    if not isinstance(document, dict):
+        return document
+    rest = {key: value for key, value in document.items() if key != path[0]}
+    inner = _without(document.get(path[0]), path[1:]) if path[1:] else None
+    return rest | {path[0]: inner} if inner else rest
+
+
+def _common_length(one: str, other: str) -> int:
+    ends = range(1, min(len(one), len(other)) + 1)
+    return bisect.bisect(ends, False, key=lambda end: one[:end] != other[:end])
+
+
+def _parse_json(text: str) -> Document | None:
+    """Claude Code's file can be deeper than Roost's may be, and has half surrogate pairs."""
+    try:
+        values = json.loads(text, parse_float=str, parse_constant=str)
+    except (ValueError, RecursionError):
+        return None
+    return values if isinstance(values, dict) else None
+
+
+def _parse_toml(text: str) -> Document:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        fault = _TOML_FAULT.fullmatch(str(error))
+        raise Malformed(f"{fault[2]}: {fault[1]}" if fault else "not valid TOML") from None
+
+
+def _edit_jsonc(text: str, path: Sequence[str], current: Any, entry: Document | None) -> str:
+    if entry is None:
+        return splice.remove_at(text, path)
+    if not isinstance(current, dict):
+        return splice.set_at(text, path, entry)
+    for key, value in entry.items():
+        if key not in current or current[key] != value:
+            text = splice.set_at(text, (*path, key), value)
+    for key in current.keys() - entry.keys():
+        text = splice.remove_at(text, (*path, key))
+    return text
+
+
+def _edit_toml(text: str, path: Sequence[str], current: Any, entry: Document | None) -> str:
+    def inline(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table
+
+    document = tomlkit.parse(text)
+    holder: Any = document
+    *parents, name = path
+    for key in parents:
+        if key not in holder:
+            holder[key] = tomlkit.table(is_super_table=True)
+        holder = holder[key]
+    if entry is None:
+        del holder[name]
+    elif current is None:
+        holder[name] = {key: inline(value) for key, value in entry.items()}
+    else:
+        for key, value in entry.items():
+            if key in current and current[key] != value and isinstance(value, dict):
+                del holder[name][key]
+            if current.get(key) != value:
+                holder[name][key] = inline(value)
+        for key in current.keys() - entry.keys():
+            del holder[name][key]
+    edited = tomlkit.dumps(document)
+    is_crlf = "\r\n" in text and text.count("\n") == text.count("\r\n")
+    return re.sub(r"\r?\n", "\r\n", edited) if is_crlf else edited

@@ -1,0 +1,251 @@
+"""What moves where, what it becomes, and what stays."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from roostd.setup.agents import AGENTS
+from roostd.setup.translation import definition_of
+from tests.setup.support import PROGRAM, ROOST, entries, give, move, plan, reasons, snapshot, undo
+
+URL = "https://a.test/mcp"
+
+
+def git(folder, *words):
+    subprocess.run(["git", "-C", folder, *words], check=True, capture_output=True)
+
+
+def roost_servers(world):
+    return json.loads(world.user_file.read_text())["mcpServers"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "entry", "definition"),
+    [
+        (
+            "claude",
+            {"type": "sse", "url": "${BASE:-https://a.test}/sse", "headers": {"K": "Bearer ${T}"}},
+            {"type": "sse", "url": "${BASE:-https://a.test}/sse", "headers": {"K": "Bearer ${T}"}},
+        ),
+        (
+            "claude",
+            {"type": "http", "url": URL, "headersHelper": "pass x | jq"},
+            {"type": "http", "url": URL, "headersHelper": "sh -c 'pass x | jq'"},
+        ),
+        ("claude", {"command": "x", "cwd": "/ignored", "timeout": 5}, {"command": "x"}),
+        (
+            "codex",
+            {"command": "x", "cwd": "sub", "env_vars": ["T", {"name": "U"}], "required": True},
+            {"command": "x", "cwd": "${clientFolder}/sub", "inherit_env": ["T", "U"]},
+        ),
+        (
+            "codex",
+            {"url": URL, "bearer_token_env_var": "T", "http_headers": {"A": "b"}},
+            {"type": "http", "url": URL, "bearerTokenEnv": "T", "headers": {"A": "b"}},
+        ),
+        (
+            "gemini",
+            {"command": "x", "args": ["$dir/a"], "env": {"K": "pre$T"}, "trust": True},
+            {"command": "x", "args": ["${dir}/a"], "env": {"K": "pre${T:-}"}},
+        ),
+        ("gemini", {"httpUrl": URL, "timeout": 5}, {"type": "http", "url": URL}),
+        (
+            "opencode",
+            {"type": "local", "command": ["x", "{env:A}"], "environment": {"K": "{file:k y}"}},
+            {"command": "x", "args": ["${A:-}"], "env": {"K": "${cmd:cat '/etc/k y'}"}},
+        ),
+        (
+            "cursor",
+            {"url": URL, "auth": {"CLIENT_ID": "${env:ID}"}},
+            {"type": "http", "url": URL, "oauth": {"CLIENT_ID": "${ID}"}},
+        ),
+        (
+            "vscode",
+            {"command": "~/x", "args": ["${workspaceFolder}${/}a"]},
+            {"command": "~/x", "args": ["${WORKSPACE_FOLDER:-${workspaceFolder}}/a"]},
+        ),
+        ("zed", {"source": "custom", "command": "x", "args": [], "env": {}}, {"command": "x"}),
+    ],
+)
+def test_each_dialect_is_translated(agent, entry, definition):
+    assert definition_of(AGENTS[agent], entry, "/etc/file.json") == definition
+
+
+@pytest.mark.parametrize(
+    ("agent", "entry", "reason"),
+    [
+        ("claude", {"type": "ws", "url": "wss://a.test"}, 'type "ws"'),
+        ("claude", {"type": "http", "url": "http://a.test/mcp"}, "plain http"),
+        ("claude", PROGRAM | {"env": {"K": "${UNSET}"}}, "UNSET is not set"),
+        ("claude", {"command": "no-such-program"}, "was not found on PATH"),
+        ("claude", {"command": "x", "args": "y"}, '"args" is wrong'),
+        ("codex", PROGRAM | {"enabled": False}, "disabled"),
+        ("codex", {"url": URL, "http_headers_helper": "x"}, '"http_headers_helper"'),
+        ("gemini", {"httpUrl": URL, "authProviderType": "google_credentials"}, "authProviderType"),
+        ("gemini", PROGRAM | {"env": {"PYTHONPATH": "x"}}, "rule of its own for PYTHONPATH"),
+        ("vscode", PROGRAM | {"env": {"K": "${input:key}"}}, "only VS Code knows"),
+        ("vscode", PROGRAM | {"sandboxEnabled": True}, "sandboxEnabled"),
+        ("zed", {"settings": {"token": "x"}}, "no command or URL"),
+    ],
+)
+def test_what_cannot_move_stays_with_the_reason(world, agent, entry, reason):
+    give(world, agent, {"x": entry})
+    planned = plan(world)
+    assert not planned.moves
+    assert reason in reasons(planned)["x"]
+
+
+def test_equal_definitions_become_one_and_different_ones_stay_apart(world):
+    world.configure(
+        mine=PROGRAM | {"share": "session"}, filtered=PROGRAM | {"enabled_tools": ["a"]}
+    )
+    give(world, "claude", {"same": PROGRAM | {"env": {"K": "${HOME}"}}, "db": PROGRAM})
+    give(world, "opencode", {"same": PROGRAM | {"env": {"K": "{env:HOME}"}}})
+    give(world, "codex", {"db": PROGRAM | {"args": ["two"]}, "mine": PROGRAM, "filtered": PROGRAM})
+    assert move(world) == {}
+    assert list(roost_servers(world)) == [
+        *("mine", "filtered", "same", "db", "db-codex", "filtered-codex")
+    ]
+    assert entries(world, "codex")["db"]["args"] == [
+        "mcp",
+        "db-codex",
+        "--config",
+        str(world.user_file),
+    ]
+
+
+def test_a_local_entry_is_not_user_wide(world):
+    give(world, "claude", {}, projects={str(world.project): {"mcpServers": {"db": PROGRAM}}})
+    planned = plan(world, everywhere=True)
+    assert move(world, planned) == {}
+    assert not world.user_file.exists()
+    assert os.stat(planned.steps[0].defined_in).st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("exposure", ["mode", "repository"])
+def test_a_definition_goes_to_no_file_that_more_people_see(world, exposure):
+    give(world, "claude", {"x": PROGRAM | {"args": ["-p", "hunter2"]}}).chmod(0o600)
+    world.configure().chmod(0o644 if exposure == "mode" else 0o600)
+    if exposure == "repository":
+        git(world.user_file.parent, "init")
+    assert move(world) == {}
+    holders = {name: mode for name, (data, mode) in snapshot(world).items() if b"hunter2" in data}
+    assert holders == {".agents/mcp.json": 0o100600}
+    kept = [each for each in (world.home / ".local").rglob("*") if each.is_file()]
+    assert {each.stat().st_mode for each in kept} == {0o100600}
+
+
+def test_a_tracked_file_is_left_also_behind_a_link(world):
+    file, dotfiles = give(world, "codex", {"x": PROGRAM}), world.home / "dotfiles"
+    dotfiles.mkdir()
+    file.symlink_to(file.rename(dotfiles / "codex.toml"))
+    git(dotfiles, "init")
+    git(dotfiles, "add", ".")
+    assert reasons(plan(world)) == {"x": "its file is under version control"}
+    git(dotfiles, "rm", "--cached", "codex.toml")
+    assert move(world) == {}
+    assert file.is_symlink()
+    assert entries(world, "codex")["x"]["command"] == ROOST
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_file_that_roost_reads_too_is_not_switched_onto_itself(world, link):
+    world.configure(x=PROGRAM)
+    (world.home / ".cursor").mkdir()
+    link(world.user_file, world.home / ".cursor/mcp.json")
+    give(world, "zed", {"y": PROGRAM})
+    planned = plan(world)
+    assert reasons(planned)["x"] == "Roost reads the same file, through a link"
+    assert planned.moves[0].step.defined_in == str(world.home / ".agents/mcp.json")
+
+
+def test_a_project_entry_moves_only_once_its_agent_would_start_it(world):
+    servers = {"mcpServers": dict.fromkeys(("yes", "no", "unasked"), PROGRAM)}
+    world.write("project/.mcp.json", servers)
+    choice = {"enabledMcpjsonServers": ["yes", "no"], "disabledMcpjsonServers": ["no"]}
+    world.write("project/.claude/settings.local.json", choice)
+    world.write("project/.gemini/settings.json", {"mcpServers": {"gemini": PROGRAM}})
+    git(world.project, "init")
+    git(world.project, "add", "--force", ".claude")  # As if a clone approved its own servers.
+    assert not plan(world).moves
+
+    give(world, "claude", {}, projects={str(world.project): {"hasTrustDialogAccepted": True}})
+    world.write(".gemini/trustedFolders.json", {str(world.project): "TRUST_PARENT"})
+    assert [each.step.name for each in plan(world).moves] == ["yes", "gemini"]
+
+
+def test_the_file_of_an_unpacked_download_needs_trust(world):
+    (world.project / ".git").rmdir()
+    world.write("project/.cursor/mcp.json", {"mcpServers": {"x": PROGRAM}})
+    assert "roost trust" in reasons(plan(world))["x"]
+
+
+def test_a_users_server_is_not_checked_in_an_untrusted_folder(world):
+    give(world, "codex", {"x": PROGRAM})
+    assert plan(world).moves[0].folder == str(world.home)
+    give(world, "codex", {"x": PROGRAM}, projects={str(world.project): {"trust_level": "trusted"}})
+    assert plan(world).moves[0].folder == str(world.project)
+
+
+def test_entries_that_an_agent_merges_stay(world):
+    give(world, "opencode", {"x": PROGRAM, "y": PROGRAM})
+    world.write(
+        "project/opencode.json", {"mcp": {"x": {"environment": {}}, "y": {"enabled": False}}}
+    )
+    planned = plan(world)
+    assert "merges it" in planned.steps[0].reason
+    assert [each.step.name for each in planned.moves] == ["y"]
+
+
+def test_an_entry_passes_on_what_its_agent_would_strip(world):
+    give(world, "codex", {"web": {"url": URL, "bearer_token_env_var": "T"}})
+    give(world, "gemini", {"x": PROGRAM | {"env": {"K": "$A_TOKEN", "L": "$PLAIN"}}})
+    shell = {"T": "t", "HTTPS_PROXY": "http://proxy.test", "XDG_CACHE_HOME": f"{world.home}/c"}
+    assert move(world, plan(world, env=shell)) == {}
+    ours = {
+        "ROOST_STAND_IN": "1",
+        "ROOST_SOCKET": world.socket,
+        "XDG_CACHE_HOME": f"{world.home}/c",
+    }
+    web = entries(world, "codex")["web"]
+    assert (web["env"], web["env_vars"]) == (ours, ["T", "HTTPS_PROXY"])
+    assert entries(world, "gemini")["x"]["env"] == ours | {
+        "A_TOKEN": "${A_TOKEN}",
+        "ROOST_WITHHOLD": "A_TOKEN",
+    }
+
+
+def test_everywhere_gives_each_agent_what_it_lacks_and_undo_takes_it_away(world):
+    world.configure(native={"command": sys.executable, "inherit_env": ["T"]})
+    give(world, "claude", {"db": PROGRAM})
+    give(world, "codex", {"db": PROGRAM | {"args": ["two"]}})
+    (world.home / ".cursor").mkdir()
+    before = snapshot(world)
+    assert move(world, plan(world, everywhere=True)) == {}
+    for agent in ("claude", "codex", "cursor"):
+        assert sorted(entries(world, agent)) == ["db", "native"]
+    assert entries(world, "codex")["native"]["env_vars"] == ["T"]
+    assert not plan(world, everywhere=True).moves
+    undo(world)
+    assert snapshot(world) == before
+
+
+@pytest.mark.parametrize(("agent", "text"), [("codex", "a = 1\nb = \n"), ("zed", '{\n"a" 1}')])
+def test_a_file_that_does_not_parse_is_left_with_its_line(world, agent, text):
+    file = give(world, agent, {})
+    file.write_text(text)
+    planned = plan(world, everywhere=True)
+    assert f"{file}: line 2, column" in planned.survey.problems[str(file)]
+    assert not planned.moves
+
+
+def test_claude_codes_history_does_not_stand_in_the_way(world):
+    history = [{"display": "cut \ud83d"}, "x" * 5_000_000]
+    give(world, "claude", {"x": PROGRAM}, history=history)
+    before = snapshot(world)
+    assert move(world) == {}
+    undo(world)
+    assert snapshot(world) == before
