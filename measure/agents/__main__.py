@@ -1,0 +1,55 @@
+"""Runs the real agents against a scripted model: directly, after `roost setup`, and on `roost mcp`.
+
+See docs/setup.md. The agents have a made-up key, a throwaway home, and no network but loopback.
+"""
+
+import argparse
+import fcntl
+import os
+import socket
+import struct
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from measure.agents import agents
+from measure.agents.trials import Trial, combined_gateway, set_up_and_undone
+
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m measure.agents", description=__doc__)
+    parser.add_argument("agents", nargs="*", help=f"of {', '.join(agents.AGENTS)}; default: all")
+    names = parser.parse_args().agents or list(agents.AGENTS)
+    if unknown := set(names) - agents.AGENTS.keys():
+        parser.error(f"unknown agent '{min(unknown)}'")
+    agents.install()
+    leave_the_network()
+
+    started = time.monotonic()
+    trials = [Trial(agents.AGENTS[name]) for name in names]
+    for trial in trials:  # One at a time: a headless agent waits only a moment for its servers.
+        trial.run(set_up_and_undone)
+    with ThreadPoolExecutor(len(trials)) as pool:  # These mostly wait for the slow server.
+        for trial in trials:
+            pool.submit(trial.run, combined_gateway)
+            time.sleep(5)
+
+    rows = dict.fromkeys(check for trial in trials for check in trial.results)
+    print(f"\n{'':<44}", *(f"{name:<9}" for name in names))
+    for row in rows:
+        print(f"{row:<44}", *(f"{trial.results.get(row, '-'):<9}" for trial in trials))
+    print(f"\n'-': the agent does not do that directly either. {time.monotonic() - started:.0f} s")
+    sys.exit(any("FAILED" in trial.results.values() for trial in trials))
+
+
+def leave_the_network():
+    if any(name != "lo" for _, name in socket.if_nameindex()):
+        module = [sys.executable, "-m", __package__, *sys.argv[1:]]
+        os.execvp("unshare", ["unshare", "--map-root-user", "--net", *module])
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+
+main()
