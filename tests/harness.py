@@ -57,6 +57,27 @@ def fake(*options, **entry):
     return {"command": sys.executable, "args": args, **entry}
 
 
+def offering(label="", *options, uris=("note://1",), **entry):
+    """A fake with instructions, a prompt and resources, all of which give `label`."""
+    capabilities = {"tools": {}, "prompts": {}, "resources": {}, "completions": {}, "logging": {}}
+    message = {"role": "user", "content": {"type": "text", "text": label}}
+    results = {
+        "initialize": {"capabilities": capabilities, "instructions": f"Use {label} well."},
+        "prompts/list": {"prompts": [{"name": "greet", "arguments": [{"name": "who"}]}]},
+        "prompts/get": {"messages": [message]},
+        "resources/list": {"resources": [{"uri": uri, "name": "note"} for uri in uris]},
+        "resources/templates/list": {
+            "resourceTemplates": [{"uriTemplate": f"row://{label}/{{id}}", "name": "row"}]
+        },
+        "resources/read": {"contents": [{"uri": uris[0], "text": label}]},
+        "completion/complete": {"completion": {"values": [label]}},
+        "resources/subscribe": {},
+        "resources/unsubscribe": {},
+        "logging/setLevel": {},
+    }
+    return fake("--results", json.dumps(results), *options, **entry)
+
+
 class Journal:
     """What a fake server saw. Pass `*journal.option` to `fake`."""
 
@@ -100,7 +121,7 @@ class Peer:
         if "method" in message:
             self.notifications.append(message)
         else:
-            self._replies.setdefault(message["id"], []).append(message)
+            self._replies.setdefault(message.get("id"), []).append(message)
         return message
 
     def reply(self, id):

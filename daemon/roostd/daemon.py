@@ -5,17 +5,24 @@ import itertools
 import os
 import time
 
+import structlog
+
+from roost_protocol import PROTOCOL_VERSION, __version__
 from roost_protocol.errors import Code, RoostError
+from roost_protocol.methods.daemon import DaemonStatus
 from roost_protocol.methods.sessions import StartSession
 from roostd.config.loader import Config
-from roostd.events import EventBus, Listener
-from roostd.host import memory
+from roostd.events import EventBus
+from roostd.host import install, memory
+from roostd.host.heritage import Heritage
 from roostd.host.lock import Lock
 from roostd.host.spawner import Spawner
 from roostd.host.watcher import Watcher
+from roostd.mcp.call import Caller
 from roostd.servers.pool import Pool
-from roostd.sessions.naming import Style
-from roostd.sessions.session import Session
+from roostd.sessions.session import Client, Session
+
+log = structlog.get_logger()
 
 
 class Daemon:
@@ -34,16 +41,48 @@ class Daemon:
         self._socket_inode = os.stat(socket_path).st_ino
         self.watcher.watch(socket_path)
 
+    def heritage_of(self, pid: int) -> Heritage:
+        """What a client's servers inherit. An idle daemon gives way to one that can do better."""
+        heritage = Heritage.of(pid)
+        if not self.sessions and not self.stop_requested.done():
+            if install.has_changed():
+                self.request_stop("Roost was upgraded or moved")
+            elif not self.spawner.can_grant(heritage):
+                self.request_stop("a client with fewer limits needs a daemon")
+        return heritage
+
     def start_session(
-        self, request: StartSession, owner: Listener, style: Style | None = None
+        self, request: StartSession, client: Client, *, is_agent: bool = False
     ) -> Session:
         if self.stop_requested.done():
-            raise RoostError(Code.DAEMON_UNAVAILABLE, "The daemon is stopping. Try again.")
-        config = Config.load(request.cwd, request.env, request.config, self.watcher.watch)
+            stopping = "The daemon is stopping. Try again."
+            raise RoostError(Code.DAEMON_UNAVAILABLE, stopping, {"retry": True})
+        config = Config.load(
+            request.cwd, request.env, request.config, self.watcher.watch, is_agent=is_agent
+        )
         session_id = f"s{next(self._session_ids)}"
-        session = Session(session_id, request, config, style, self.pool, self.bus, owner)
-        self.sessions[session_id] = session
+        session = self.sessions[session_id] = Session(
+            session_id, request, config, client, self.pool, self.bus
+        )
         return session
+
+    def approvers(self) -> list[Caller]:
+        """The clients that answer for agents which cannot ask their user."""
+        sessions = self.sessions.values()
+        return [each.client.caller for each in sessions if each.request.approves_for_agents]
+
+    def status(self) -> DaemonStatus:
+        return DaemonStatus(
+            version=__version__,
+            protocol=PROTOCOL_VERSION,
+            pid=os.getpid(),
+            instance=self.instance,
+            socket=self.socket_path,
+            uptime_seconds=round(time.monotonic() - self.started, 3),
+            sessions=len(self.sessions),
+            servers=sum(server.is_running for server in self.pool.servers()),
+            log_file=self.log_file,
+        )
 
     def end_session(self, session: Session, reason: str) -> None:
         if self.sessions.pop(session.id, None):
@@ -55,15 +94,19 @@ class Daemon:
         self.watcher.watch(self.socket_path)
         if not self.socket_is_ours():
             self.request_stop("its socket was removed, so no client could reach it")
-        for session in self.sessions.values():
-            if session.config.files.have_changed():
-                session.reload()
-        self.pool.retire_outdated()
+        self._reload(only_if_changed=True)
 
     def reload_all(self) -> None:
         """Also picks up what no file shows, such as a command that has been installed."""
-        for session in self.sessions.values():
-            session.reload()
+        self._reload(only_if_changed=False)
+
+    def _reload(self, *, only_if_changed: bool) -> None:
+        for session in list(self.sessions.values()):
+            try:
+                if not only_if_changed or session.config.files.have_changed():
+                    session.reload()
+            except Exception:  # The other sessions' new rules must apply all the same.
+                log.exception("reload failed", session=session.id)
         self.pool.retire_outdated()
 
     def socket_is_ours(self) -> bool:

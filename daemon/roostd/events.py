@@ -74,11 +74,13 @@ class EventBus:
     def can_replay(self, since: int) -> bool:
         return self.seq - len(self._recent) <= since <= self.seq
 
-    def subscribe(self, listener: Listener, interest: Interest, since: int | None) -> None:
+    def subscribe(self, listener: Listener, interest: Interest) -> None:
         wanted = self._subscribers.setdefault(listener, {})
         wanted[interest.session_id] = interest.kinds.union(wanted.get(interest.session_id, ()))
-        for event in self._recent if since is not None else ():
-            if event.seq > (since or 0) and interest.covers(event):
+
+    def replay(self, listener: Listener, interest: Interest, since: int) -> None:
+        for event in self._recent:
+            if event.seq > since and interest.covers(event):
                 listener.send_event(event, event_line(event))
 
     def is_subscribed(self, listener: Listener) -> bool:

@@ -21,6 +21,9 @@ class Tasks:
     def __len__(self) -> int:
         return len(self._running)
 
+    def running(self) -> set[asyncio.Task[Any]]:
+        return set(self._running)
+
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._running.add(task)

@@ -2,10 +2,10 @@
 
 import codecs
 import re
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, UnsetType
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line
@@ -19,47 +19,49 @@ Members: TypeAlias = dict[str, Raw]
 EMPTY_OBJECT = Raw(b"{}")
 
 
-class ErrorBody(Struct, gc=False):
-    code: int = Code.INTERNAL_ERROR
+class ErrorBody(Struct, omit_defaults=True, gc=False):
+    code: int = Code.INTERNAL_ERROR.value
     message: str = ""
-    data: Any = None
+    data: Raw = Raw()  # Empty if there is none.
 
 
 class Message(Struct, gc=False):
     """Any incoming message: a request, a notification or a response."""
 
-    id: RequestId | None = None
+    jsonrpc: Raw = Raw()
+    id: RequestId | float | None = None  # A float that is whole finds the request of that number.
     method: str | None = None
     params: Raw = EMPTY_OBJECT
     result: Members | None = None
     error: ErrorBody | None = None
 
 
-class _Outgoing(Struct, tag_field="jsonrpc", tag="2.0", gc=False):
-    """msgspec writes the tag first, and then the id: the gateway's relay counts on that order."""
+class Outgoing(Struct, tag_field="jsonrpc", tag="2.0", gc=False):
+    """Any outgoing message. Its members are written in this order, the payload last."""
 
 
-class Request(_Outgoing):
+class Request(Outgoing):
     id: RequestId
     method: str
     params: object
 
 
-class Notification(_Outgoing):
+class Notification(Outgoing):
     method: str
     params: object
 
 
-class Response(_Outgoing):
+class Response(Outgoing):
     id: RequestId | None
     result: object
 
 
-class Failure(_Outgoing):
-    id: RequestId | None
+class Failure(Outgoing):
+    id: RequestId | UnsetType | None
     error: object
 
 
+_PAYLOADS = {Request: "params", Notification: "params", Response: "result", Failure: "error"}
 _SLICE_BYTES = 64 * 1024
 _HOLE = Raw(b"\n")  # Nothing else inside a line can be mistaken for it.
 
@@ -70,26 +72,32 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 _SURROGATES = rb"(?i)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"
 
 
-def encode_line(message: _Outgoing) -> bytes:
+def encode_line(message: Outgoing) -> bytes:
     return _encode_lines((message,))
 
 
-def encode_response(request_id: RequestId | None, result: object) -> list[bytes | memoryview]:
-    """The parts of one line. A result's large members are among them as they are, uncopied."""
-    if type(result) is dict:
-        large = {
-            key: value
-            for key, value in result.items()
-            if type(value) is Raw and len(value) > _SLICE_BYTES
-        }
-        if large:
-            holed = encode_line(Response(request_id, result | dict.fromkeys(large, _HOLE)))
-            parts: list[bytes | memoryview] = []
-            for value in large.values():
-                before, _, holed = holed.partition(_HOLE)
-                parts += (before, memoryview(value))
-            return [*parts, holed]
-    return [encode_line(Response(request_id, result))]
+def encode_parts(message: Outgoing) -> list[bytes | memoryview]:
+    """The parts of one line. The payload's large members are among them as they are, uncopied."""
+    field = _PAYLOADS[type(message)]
+    payload = getattr(message, field)
+    if type(payload) is dict:
+        for value in payload.values():
+            if type(value) is Raw and len(value) > _SLICE_BYTES:
+                return _around_large_members(message, field, payload)
+    return [_encode_lines((message,))]
+
+
+def _around_large_members(
+    message: Outgoing, field: str, payload: dict[str, object]
+) -> list[bytes | memoryview]:
+    large = {k: v for k, v in payload.items() if type(v) is Raw and len(v) > _SLICE_BYTES}
+    holes = payload | dict.fromkeys(large, _HOLE)
+    rest = encode_line(msgspec.structs.replace(message, **{field: holes}))
+    parts: list[bytes | memoryview] = []
+    for value in large.values():
+        before, _, rest = rest.partition(_HOLE)
+        parts += (before, memoryview(value))
+    return [*parts, rest]
 
 
 def decode_message(line: Line) -> Message:

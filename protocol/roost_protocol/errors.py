@@ -25,6 +25,8 @@ class Code(IntEnum):
     CANCELLED = 1012
     LIMIT = 1013
     DAEMON_UNAVAILABLE = 1014
+    UNKNOWN_PROMPT = 1015
+    UNKNOWN_RESOURCE = 1016
 
 
 # What docs/protocol.md and `rpc.discover` say about each code.
@@ -39,6 +41,8 @@ MEANINGS = {
     Code.UNKNOWN_SERVER: "The session's config has no server of that name.",
     Code.UNKNOWN_TOOL: "The session, or the turn, has no tool of that name.",
     Code.UNKNOWN_TURN: "The session has no such open turn.",
+    Code.UNKNOWN_PROMPT: "The session has no prompt of that name.",
+    Code.UNKNOWN_RESOURCE: "No server of the session has that URI, or several have.",
     Code.DENIED: "A filter, a deny rule or the user refused the call. It did not run.",
     Code.APPROVAL_REQUIRED: "An ask rule covers the tool, and the session cannot be asked.",
     Code.SERVER_UNAVAILABLE: "The server is disabled, failed or out of reach. No call ran.",

@@ -116,12 +116,28 @@ class ToolEnd(BaseEvent):
 
 
 class ApprovalRequested(BaseEvent):
-    """A call waits for `approval.answer`. Private to the session's connection."""
+    """A call waits for `approval.answer`. Private. `agent` is set if the call is an agent's."""
 
     approval_id: str
     tool: str
     request_id: RequestId | None
     arguments: Any
+    agent: str | None = None
+
+
+class ElicitationRequested(BaseEvent):
+    """A server waits for `elicitation.answer`. Private. `params` are those of its request."""
+
+    elicitation_id: str
+    server: str
+    request_id: RequestId | None
+    params: dict[str, Any]
+
+
+class QuestionWithdrawn(BaseEvent):
+    """The approval or elicitation with this `id` needs no answer any more. Private."""
+
+    id: str
 
 
 class Goodbye(BaseEvent):
@@ -145,6 +161,8 @@ Event: TypeAlias = (
     | ToolUpdate
     | ToolEnd
     | ApprovalRequested
+    | ElicitationRequested
+    | QuestionWithdrawn
     | Goodbye
 )
 

@@ -3,7 +3,20 @@
 MIB = 1024 * 1024
 
 MESSAGE_BYTES = 128 * MIB
-TOOLS_PER_SERVER = 20_000
+
+# Of each of a server's lists: tools, prompts, resources and templates.
+ITEMS_PER_LIST = 20_000
+PAGES_PER_LIST = 2000
+
+BATCH_MESSAGES = 1024
+INPUT_ROUNDS = 10
+LINKS_PER_SERVER = 4096
+
+# Per agent's conversation.
+SUBSCRIPTIONS = 1024
+OPEN_QUESTIONS = 256
+QUESTION_SECONDS = 24 * 3600
+TASKS = 4096
 
 CLIENTS = 4096
 

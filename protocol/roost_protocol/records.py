@@ -6,6 +6,7 @@ from msgspec import Struct
 
 ServerState: TypeAlias = Literal["idle", "connecting", "connected", "failed", "disabled"]
 NamingStyle: TypeAlias = Literal["qualified", "flat"]
+Role: TypeAlias = Literal["spare", "claimed", "shared"]
 Decision: TypeAlias = Literal["once", "session", "deny"]
 
 
@@ -37,13 +38,50 @@ class ShownEntry(Struct, kw_only=True):
     grants: dict[str, str] = {}
 
 
+class Prompt(Struct):
+    """A prompt as a session sees it. Any further field that the server sent is passed on too."""
+
+    name: str
+    server: str
+    prompt: str
+    description: Any = None
+    title: Any = None
+    arguments: Any = None
+
+
+class Resource(Struct, rename="camel"):
+    """A resource, or a template with `uriTemplate`. Any further field is passed on too."""
+
+    server: str
+    uri: str | None = None
+    uri_template: str | None = None
+    name: Any = None
+    description: Any = None
+    title: Any = None
+    mime_type: Any = None
+
+
+class Copy(Struct, kw_only=True):
+    """One running or failed server of an entry. `sessions` has the ids of those that rely on it."""
+
+    state: ServerState
+    role: Role
+    error: str | None = None
+    pid: int | None = None
+    memory_bytes: int | None = None
+    uptime_seconds: float | None = None
+    restarts: int = 0
+    sessions: list[str] = []
+
+
 class ServerStatus(ShownEntry, kw_only=True):
-    """A configured server and what it is doing."""
+    """A configured server and what it is doing. `copies` has all that run in the project."""
 
     state: ServerState
     tool_count: int = 0
     error: str | None = None
     needs_trust: bool = False
+    needs_login: bool = False
     protocol: str | None = None
     era: Literal["legacy", "modern"] | None = None
     pid: int | None = None
@@ -51,6 +89,7 @@ class ServerStatus(ShownEntry, kw_only=True):
     restarts: int = 0
     sessions: int = 0
     memory_bytes: int | None = None
+    copies: list[Copy] = []
 
 
 class Parameter(Struct):

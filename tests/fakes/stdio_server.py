@@ -15,6 +15,7 @@ import time
 parser = argparse.ArgumentParser()
 parser.add_argument("--journal", help="append each message received, and each start, to this file")
 parser.add_argument("--tools", help="a JSON file of tools (or names) to list in place of the usual")
+parser.add_argument("--results", default="{}", help="JSON: the result of each further method")
 parser.add_argument("--page-size", type=int, default=1000)
 parser.add_argument("--wait-for", help="answer `initialize` only once this file exists")
 parser.add_argument("--hang-on", help="never answer this method")
@@ -27,6 +28,7 @@ options, _ = parser.parse_known_args()
 
 writing = threading.Lock()
 answers = {}
+results = json.loads(options.results)
 
 
 def write(data):
@@ -124,10 +126,10 @@ class Tools:
         """Starts a shell script that shares its pipes."""
         return as_text(str(subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL).pid))
 
-    def ask(self, method):
+    def ask(self, method, params=None):
         """Sends the client a request, and returns the answer."""
         arrived = answers[f"ask-{self.id}"] = threading.Event()
-        send(id=f"ask-{self.id}", method=method)
+        send(id=f"ask-{self.id}", method=method, params=params or {})
         arrived.wait()
         return as_text(answers[f"ask-{self.id}"])
 
@@ -153,7 +155,7 @@ def describe(tool):
 
 
 def call(request):
-    name, arguments = request["params"]["name"], request["params"]["arguments"]
+    name, arguments = request["params"]["name"], request["params"].get("arguments", {})
     if hasattr(Tools, name):
         result = getattr(Tools(request), name)(**arguments)
     else:
@@ -171,12 +173,15 @@ def handle(message):
         os._exit(3)
     elif method == options.hang_on or "id" not in message:
         pass
+    elif method in results and method != "initialize":
+        send(id=message["id"], result=results[method])
     elif method == options.refuse or method not in ("initialize", "tools/list", "tools/call"):
         send(id=message["id"], error={"code": -32601, "message": "Method not found"})
     elif method == "initialize":
         wait_for(options.wait_for or "/")
         result = {"protocolVersion": options.version, "capabilities": {"tools": {}}}
-        send(id=message["id"], result={**result, "serverInfo": {"name": "fake", "version": "1"}})
+        result["serverInfo"] = {"name": "fake", "version": "1"}
+        send(id=message["id"], result=result | results.get("initialize", {}))
     elif method == "tools/list":
         start = int(message.get("params", {}).get("cursor", 0))
         end = start + options.page_size

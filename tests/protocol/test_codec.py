@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost_protocol.codec import Request, decode_message, encode_line, encode_response
+from roost_protocol.codec import Request, Response, decode_message, encode_line, encode_parts
 from roost_protocol.errors import Code, RoostError
 
 values = st.recursive(
@@ -18,7 +18,7 @@ ids = st.integers(-(2**63), 2**63 - 1) | st.text()
 
 def passed_on(line):
     """The result as a strict reader gets it, once Roost has relayed it."""
-    relayed = b"".join(encode_response(1, decode_message(line).result))
+    relayed = b"".join(encode_parts(Response(1, decode_message(line).result)))
     assert len(relayed.splitlines()) == 1
     return json.loads(relayed.decode())["result"]
 

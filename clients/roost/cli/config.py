@@ -8,8 +8,9 @@ import time
 from argparse import Namespace
 
 from roost.cli.output import note, styled, write_json
-from roost.cli.shared import describe_project, open_session, this_project, usage_error
+from roost.cli.shared import open_session, this_project, usage_error
 from roost.client import Client, Session
+from roost.display import describe_project
 from roost_protocol.errors import RoostError
 from roost_protocol.text import inert
 

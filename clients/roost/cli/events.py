@@ -6,9 +6,10 @@ import json
 from argparse import Namespace
 from datetime import datetime
 
-from roost.cli.output import BOLD, DIM, note, one_line, styled, write_result
+from roost.cli.output import BOLD, DIM, note, styled, write_result
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
+from roost.display import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

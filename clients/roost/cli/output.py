@@ -7,6 +7,7 @@ import json
 import os
 import sys
 
+from roost.display import clipped, one_line
 from roost_protocol.text import inert
 
 TYPE_CHECKING = False
@@ -53,14 +54,6 @@ def styled(text: str, style: str = "") -> str:
 @functools.cache
 def _has_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-
-
-def one_line(text: str) -> str:
-    return inert(" ".join(text.split()))
-
-
-def clipped(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
 
 
 def print_table(rows: Sequence[Sequence[str | tuple[str, str]]], spare: Sequence[int] = ()) -> None:

@@ -4,7 +4,8 @@ import signal
 import sys
 import time
 
-from roost.cli.output import clipped, note, one_line
+from roost.cli.output import note
+from roost.display import clipped, one_line
 
 _FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

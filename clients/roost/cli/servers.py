@@ -7,8 +7,9 @@ from argparse import Namespace
 
 from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, note, print_table, styled, write_json
 from roost.cli.progress import Progress
-from roost.cli.shared import open_session, print_notes, target_of
+from roost.cli.shared import open_session, print_notes
 from roost.client import Client
+from roost.display import target_of
 from roost.exchange import connection_lost
 from roost_protocol.text import count, duration, size
 

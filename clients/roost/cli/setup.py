@@ -6,10 +6,11 @@ import os
 import sys
 from argparse import Namespace
 
-from roost.cli.output import BOLD, DIM, GREEN, YELLOW, note, one_line, styled, write_json
+from roost.cli.output import BOLD, DIM, GREEN, YELLOW, note, styled, write_json
 from roost.cli.progress import Progress
 from roost.cli.shared import usage_error
 from roost.client import Client
+from roost.display import one_line
 from roost.exchange import session_params
 from roost_protocol import paths
 from roost_protocol.errors import RoostError

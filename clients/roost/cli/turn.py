@@ -10,7 +10,8 @@ from roost.agent import settings
 from roost.agent.calls import ToolCall
 from roost.agent.loop import Conversation, result_for_model
 from roost.async_client import AsyncClient
-from roost.cli.output import clipped, note, one_line, show_approval_request, write_json
+from roost.cli.output import note, show_approval_request, write_json
+from roost.display import clipped, one_line
 from roost_protocol import events
 from roost_protocol.errors import RoostError
 from roost_protocol.records import AgentSettings, Decision

@@ -14,7 +14,7 @@ from textual.signal import Signal
 from textual.worker import Worker
 
 from roost.agent.calls import ToolCall
-from roost.cli.shared import describe_project
+from roost.display import describe_project
 from roost.exchange import typed
 from roost.tui.blocks import LiveCall
 from roost.tui.dialogs import Approval, Confirmation

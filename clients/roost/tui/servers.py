@@ -6,7 +6,7 @@ import msgspec
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from roost.cli.shared import target_of
+from roost.display import target_of
 from roost.exchange import typed
 from roost.tui import text
 from roost.tui.controller import Controller

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rich.cells import cell_len
 from rich.text import Text
 
-from roost.cli.output import clipped, one_line
+from roost.display import clipped, one_line
 from roost_protocol.text import inert
 
 ACCENT, GOOD, WAITING, BAD, FAINT = "cyan", "green", "yellow", "red", "dim"

@@ -1,117 +1,110 @@
-"""The one path of a tool call, for the socket API and the gateway alike."""
+"""The one path of a call, for every front and method: resolve, authorise, send, record."""
 
-import asyncio
 import itertools
 import time
+from collections.abc import Callable, Iterable
 
-from msgspec import Raw
-
-from roost_protocol.codec import EMPTY_OBJECT, Members, RequestId
+from roost_protocol.codec import Members, RequestId
 from roost_protocol.errors import Code, RoostError
-from roost_protocol.events import CallStatus, ToolEnd, ToolStart, ToolUpdate
-from roostd.calls import lookup
-from roostd.mcp import wire
-from roostd.servers.channels.transport import Progress
-from roostd.sessions.policy import Verdict
+from roost_protocol.events import ToolEnd, ToolStart, ToolUpdate
+from roostd.calls import links, lookup
+from roostd.calls.approvals import Approvals
+from roostd.calls.deadlines import Deadlines
+from roostd.mcp import kinds, wire
+from roostd.mcp.call import Call, Caller
+from roostd.servers import failures
 from roostd.sessions.session import Session
-from roostd.sessions.toolset import Toolset
-from roostd.sessions.views import Route
 
-_next_call_id = itertools.count(1).__next__
+_next_number = itertools.count(1).__next__
 _LONGEST_PROGRESS_MESSAGE = 500
 
 
-async def call_tool(
-    session: Session,
-    request_id: RequestId | None,
-    name: str,
-    arguments: Raw,
-    turn_id: str | None = None,
-    timeout_seconds: float | None = None,
-) -> Members:
-    if not wire.is_object(arguments):
-        if arguments != wire.NULL:
-            raise RoostError(Code.INVALID_PARAMS, "`arguments` must be a JSON object.")
-        arguments = EMPTY_OBJECT
+class Forwarder:
+    """Carries one session's calls. Each step ends the call, or hands it to the next."""
 
-    if turn_id is None:
-        route = session.tools.routes.get(name) or await lookup.discover(session, name)
-        tools, verdict = session.tools, route.verdict
-    else:
-        tools = session.turn(turn_id)
-        route = _route_in_turn(session, tools, name)
-        verdict = _judge_now(session, tools, route)
-    if verdict is not None:
-        refuse_unless_listed(route, verdict)
-        entry = session.member(route.server).entry
-        await session.approvals.obtain(entry, route, verdict, arguments, request_id)
-        # The user may have taken long.
-        refuse_unless_listed(route, _judge_now(session, tools, route))
+    def __init__(self, session: Session, stand_ins: Callable[[], Iterable[Caller]]) -> None:
+        self.session = session
+        self._approvals = Approvals(session, stand_ins)
+        self._deadlines = Deadlines(self._time_out)
+        self.calls = self._deadlines.calls
+        session.on_end = self._deadlines.cancel_all
 
-    member = session.members[route.server]
-    lease = member.require_lease()
-    lease.use()
-    seconds = timeout_seconds or member.entry.keys.timeout_seconds or session.config.call_seconds
-    call_id = _next_call_id()
+    def forward(self, call: Call) -> None:
+        call.started = time.monotonic()
+        call.on_end.append(self._record)
+        self.calls.add(call)
+        call.step(self._resolve)
 
-    def on_progress(update: Progress) -> None:
-        message = update.message and lease.launch.secrets.scrub(update.message)
-        message = message and message[:_LONGEST_PROGRESS_MESSAGE]
-        session.emit(ToolUpdate(call_id, name, request_id, update.progress, update.total, message))
+    def _resolve(self, call: Call) -> None:
+        """Finds the server, and its own name for what the caller named."""
+        if lookup.locate(self.session, call):
+            self._authorise(call)
+        else:
+            call.after(lookup.discover(self.session, call), self._authorise)
 
-    session.emit(ToolStart(call_id, name, request_id))
-    task = asyncio.current_task()
-    assert task
-    started = time.monotonic()
-    session.deadlines.begin(task, started + seconds)
-    status: CallStatus = "failed"
-    try:
-        result = await lease.server.call(route.tool, arguments, on_progress)
-        status = "error" if result.get("isError") == wire.TRUE else "ok"
-        return result
-    except asyncio.CancelledError:
-        status = "cancelled" if session.deadlines.end(task) else "timeout"
-        if status == "timeout":
-            raise _timed_out(route, seconds) from None
-        raise
-    finally:
-        session.deadlines.end(task)
-        session.emit(ToolEnd(call_id, name, status, (time.monotonic() - started) * 1000))
+    def _authorise(self, call: Call) -> None:
+        verdict = lookup.judge(self.session, call)
+        if verdict is None:
+            self._send(call)
+        else:
+            call.takes_rounds = False  # Or each round would be a new call to approve.
+            call.after(self._approvals.obtain(call, verdict), self._send_approved)
 
+    def _send_approved(self, call: Call) -> None:
+        lookup.judge(self.session, call)  # The user may have taken long, and the rules changed.
+        self._send(call)
 
-def refuse_unless_listed(route: Route, verdict: Verdict | None) -> None:
-    if verdict is not None and not verdict.needs_approval:
-        raise RoostError(Code.DENIED, f"Tool '{route.name}' cannot be called: {verdict.reason}.")
-
-
-def _route_in_turn(session: Session, frozen: Toolset, name: str) -> Route:
-    if route := frozen.routes.get(name):
-        return route
-    if name in session.tools.routes:
-        message = f"Tool '{name}' arrived after this turn began. It is in the next turn."
-        raise RoostError(Code.UNKNOWN_TOOL, message)
-    raise lookup.unknown_tool(session, frozen, name)
-
-
-def _judge_now(session: Session, tools: Toolset, route: Route) -> Verdict | None:
-    """A route may be older than the config: rules, trust and removals are never frozen."""
-    member = session.members.get(route.server)
-    # Another file's entry of the same name may have been uncovered. That is another server.
-    if member is None or member.entry.source != tools.sources.get(route.server):
-        raise RoostError(
-            Code.UNKNOWN_TOOL,
-            f"Tool '{route.name}' is gone: server '{route.server}' was removed, "
-            "replaced or lost its trust.",
+    def _send(self, call: Call) -> None:
+        session = self.session
+        lease = session.leases[call.server]
+        if lease.lender is None:
+            lease.require_lender()
+        if call.key != call.name:
+            call.params[kinds.USED_BY[call.method].key] = call.key
+        call.seconds = (
+            call.seconds or lease.launch.entry.keys.timeout_seconds or session.config.call_seconds
         )
-    if session.tools.routes.get(route.name) is route:
-        return route.verdict
-    return member.policy.judge(route.server, route.tool.name, route.name)
+        call.started = time.monotonic()
+        self._deadlines.set(call, call.started + call.seconds)
+        call.on_progress = self._pass_on_progress
+        if call.method == kinds.CALL:
+            call.number = _next_number()
+            session.emit(ToolStart(call.number, call.name, _request_id(call)))
+        lease.send(call)
+
+    def _record(self, call: Call) -> None:
+        """The last step of every call, whatever ended it."""
+        self.calls.discard(call)
+        if call.result and not call.is_verbatim:
+            links.note(self.session, call, call.result)
+        if call.number:
+            milliseconds = (time.monotonic() - call.started) * 1000
+            self.session.emit(ToolEnd(call.number, call.name, call.status, milliseconds))
+
+    def _pass_on_progress(self, call: Call, update: Members) -> None:
+        lease = self.session.leases.get(call.server)
+        if message := wire.read(update.get("message"), str):
+            message = lease.launch.secrets.scrub(message) if lease else ""
+            update["message"] = wire.encode(message)
+        progress, total = (wire.read(update.get(key), float) for key in ("progress", "total"))
+        if call.number and progress is not None:
+            brief = message and message[:_LONGEST_PROGRESS_MESSAGE]
+            event = ToolUpdate(call.number, call.name, _request_id(call), progress, total, brief)
+            self.session.emit(event)
+        if token := call.meta.get("progressToken"):
+            call.caller.hear(call.server, wire.PROGRESS, update | {"progressToken": token}, call)
+
+    def _time_out(self, call: Call) -> None:
+        message = (
+            f"The call to '{call.name or call.method}' timed out after {call.seconds:g} s. Server "
+            f"'{call.server}' was told to cancel, but may have acted. For longer, use --timeout, "
+            '"timeout_seconds" or ANTE_MCP_TOOL_TIMEOUT.'
+        )
+        lease = self.session.leases.get(call.server)
+        if lease and lease.server and lease.server.is_silent:
+            message += f"\nThe server may be stuck: {failures.stuck(call.server)}."
+        raise RoostError(Code.TIMEOUT, message)
 
 
-def _timed_out(route: Route, seconds: float) -> RoostError:
-    return RoostError(
-        Code.TIMEOUT,
-        f"The call to '{route.name}' timed out after {seconds:g} s. Server '{route.server}' was "
-        'told to cancel, but may have acted. For longer, use --timeout, "timeout_seconds" or '
-        "ANTE_MCP_TOOL_TIMEOUT.",
-    )
+def _request_id(call: Call) -> RequestId | None:
+    return call.id if isinstance(call.id, RequestId) else None

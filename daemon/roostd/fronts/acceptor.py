@@ -2,20 +2,22 @@
 
 import asyncio
 import contextlib
-import functools
 import os
 import resource
 import socket
-import struct
 
 import structlog
 
 from roost_protocol import limits
+from roost_protocol.codec import encode_line
 from roost_protocol.errors import Code, RoostError
 from roostd.daemon import Daemon
-from roostd.fronts.api.connection import Connection, failure_line
-from roostd.fronts.api.handlers import dispatch
+from roostd.fronts.channel import SocketChannel
+from roostd.fronts.opening import Opening
+from roostd.host.descriptors import credentials
 from roostd.host.hangups import Hangups
+from roostd.rpc import refusals
+from roostd.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -29,20 +31,21 @@ class Acceptor:
         self._listening = listening
         self._daemon = daemon
         self._hangups = Hangups()
-        self._connections: set[Connection] = set()
+        self._channels: set[SocketChannel] = set()
         # Clients must leave descriptors over, or no server could be started, nor even stopped.
         self._most_clients = min(limits.CLIENTS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         listening.setblocking(False)
-        self._accepting = asyncio.create_task(self._accept())
+        self._tasks = Tasks("acceptor")
+        self._accepting = self._tasks.start(self._accept())
 
     def stop_accepting(self) -> None:
         self._accepting.cancel()
         self._accepting.add_done_callback(lambda _: self._listening.close())
 
     async def close_connections(self, reason: str) -> None:
-        closed = [connection.closed for connection in self._connections]
-        for connection in list(self._connections):
-            connection.say_goodbye(f"The daemon is stopping: {reason}.")
+        closed = [channel.closed for channel in self._channels]
+        for channel in list(self._channels):
+            channel.peer.say_goodbye(f"The daemon is stopping: {reason}.")
         if closed:
             await asyncio.wait(closed, timeout=_FLUSH_SECONDS)
 
@@ -61,18 +64,18 @@ class Acceptor:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _admit(self, client: socket.socket) -> None:
-        credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        pid, uid, _gid = struct.unpack("iII", credentials)
+        pid, uid = credentials(client)
         if uid != os.getuid():
             log.warning("refused a client of another user", uid=uid)
             client.close()
             return
-        if len(self._connections) >= self._most_clients:
+        if len(self._channels) >= self._most_clients:
             full = f"The daemon has reached its limit of {self._most_clients} clients. Close some."
             with client, contextlib.suppress(OSError):
-                client.send(failure_line(None, RoostError(Code.LIMIT, full)))
+                client.send(encode_line(refusals.failure(None, RoostError(Code.LIMIT, full))))
             return
-        create = functools.partial(Connection, self._daemon, dispatch, self._hangups, pid)
-        _, connection = await self._loop.connect_accepted_socket(create, client)
-        self._connections.add(connection)
-        connection.closed.add_done_callback(lambda _: self._connections.discard(connection))
+        channel = SocketChannel(self._hangups, pid)
+        channel.peer = Opening(self._daemon, channel)
+        await self._loop.connect_accepted_socket(lambda: channel, client)
+        self._channels.add(channel)
+        channel.closed.add_done_callback(lambda _: self._channels.discard(channel))

@@ -1,21 +1,22 @@
 """The headers in which a stateless HTTP request mirrors its body (`x-mcp-header`)."""
 
 import base64
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Raw
 
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
-from roostd.config.launch import HEADER_NAME
-from roostd.mcp import wire
+from roostd.mcp import kinds, wire
 
 ANNOTATION = "x-mcp-header"
 
 # A header's name, and the chain of properties that leads to its value.
 Mirrors = dict[str, tuple[str, ...]]
 
+_HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _SAFE_INTEGER = 2**53 - 1
 _INSTANCE_KEYWORDS = ("default", "const", "enum", "examples")
 _MAP_KEYWORDS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
@@ -29,7 +30,7 @@ def find_mirrors(schema: dict[str, Any]) -> Mirrors:
         types = (
             [kind for kind in declared if kind != "null"] if type(declared) is list else [declared]
         )
-        if not isinstance(name, str) or not HEADER_NAME.fullmatch(name):
+        if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
             raise ValueError(f"its {ANNOTATION} is not a valid header name")
         if not path:
             raise ValueError(f"its {ANNOTATION} '{name}' is not on a plain chain of properties")
@@ -39,6 +40,20 @@ def find_mirrors(schema: dict[str, Any]) -> Mirrors:
             raise ValueError(f"its {ANNOTATION} '{name}' is used twice")
         mirrors[name] = path
     return mirrors
+
+
+def for_request(
+    method: str, params: dict[str, Any], mirrors_of: Callable[[str], Mirrors]
+) -> dict[str, str]:
+    """The headers of any stateless request. Raises RoostError for a value that cannot be one."""
+    kind = kinds.USED_BY.get(method)
+    name = params.get(kind.key if kind else "taskId")
+    name = wire.read(name, str) if isinstance(name, Raw) else name
+    if not isinstance(name, str):
+        return {"Mcp-Method": method}
+    if kind is kinds.TOOLS:
+        return call_headers(name, mirrors_of(name), params.get("arguments", wire.NULL))
+    return {"Mcp-Method": method, "Mcp-Name": encode_value(name)}
 
 
 def call_headers(tool_name: str, mirrors: Mirrors, arguments: Raw) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Gathers the pages of `tools/list`, within bounds."""
+"""Gathers the pages of a list, within bounds."""
 
 import math
 
@@ -8,48 +8,52 @@ from roost_protocol import limits
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code
 from roostd.mcp import wire
-from roostd.servers.channels.transport import TransportError
+from roostd.mcp.catalog import Page
+from roostd.mcp.eras import Era
+from roostd.mcp.kinds import Kind
+from roostd.rpc.errors import NoReply
 
-MOST_PAGES = 2000
 
-
-class Pages:
-    def __init__(self, *, is_modern: bool) -> None:
-        self.tools: list[Raw] = []
-        self.count = 0
+class Paging:
+    def __init__(self, kind: Kind, era: Era) -> None:
+        self.pages: list[Page] = []
+        self.cursor: str | None = None
         self.fresh_seconds = math.inf
-        self._is_modern = is_modern
+        self._kind = kind
+        self._era = era
         self._seen: set[tuple[str, bytes]] = set()
-        self._size = 0
+        self._count = self._size = 0
 
-    def add(self, page: Members) -> str | None:
-        """Returns the cursor of the next page, if there is one."""
-        listed = page.get("tools", wire.NULL)
-        tools = wire.read(listed, list[Raw])
-        if tools is None and listed != wire.NULL:  # Null is Go's empty list.
-            raise TransportError("its list of tools is not a list", Code.SERVER_ERROR)
-        cursor = wire.read(page.get("nextCursor"), str)
+    def add(self, result: Members) -> bool:
+        """Takes the result for `cursor`. True if there is another page; `cursor` then names it."""
+        self._size += sum(map(len, result.values()))
+        listed = result.pop(self._kind.field, wire.NULL)
+        items = self._split(listed)
+        cursor = self._era.next_cursor(result)
         if cursor is not None:
-            # A cursor may come again with new tools. With the same ones, the pages go in a circle.
+            # A cursor may come again with new items. With the same ones, the pages go in a circle.
             if (whole := (cursor, bytes(listed))) in self._seen:
-                return None
+                return False
             self._seen.add(whole)
-        self.tools += tools or []
-        self.count += 1
-        self._size += sum(map(len, page.values()))
-        self.fresh_seconds = min(
-            self.fresh_seconds, (wire.read(page.get("ttlMs"), float) or 0) / 1000
-        )
+        self.pages.append(Page(self.cursor, items, result))
+        self.cursor = cursor
+        self._count += len(items)
+        self.fresh_seconds = min(self.fresh_seconds, self._era.fresh_seconds(result))
         self._check_bounds()
-        # Older servers write "" for "no more"; the stateless era makes it a cursor like any other.
-        return cursor if cursor or self._is_modern else None
+        return cursor is not None
+
+    def _split(self, listed: Raw) -> list[Raw]:
+        items = wire.read(listed, list[Raw])
+        if items is None and listed != wire.NULL:  # Null is Go's empty list.
+            raise NoReply(f"its list of {self._kind.noun}s is not a list", Code.SERVER_ERROR)
+        return items or []
 
     def _check_bounds(self) -> None:
         for amount, limit, unit in (
-            (len(self.tools), limits.TOOLS_PER_SERVER, "tools"),
-            (self.count, MOST_PAGES, "pages"),
+            (self._count, limits.ITEMS_PER_LIST, f"{self._kind.noun}s"),
+            (len(self.pages), limits.PAGES_PER_LIST, "pages"),
             (self._size / limits.MIB, limits.MESSAGE_BYTES // limits.MIB, "MiB"),
         ):
             if amount > limit:
                 reason = f"it lists more than the limit of {limit} {unit}"
-                raise TransportError(reason, Code.LIMIT, passing=False)
+                raise NoReply(reason, Code.LIMIT, passing=False)

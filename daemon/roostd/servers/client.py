@@ -1,272 +1,212 @@
-"""MCP itself: finds a server's era, lists its tools and calls them."""
+"""The daemon's end of the conversation with one run of a server."""
 
 import asyncio
-import math
-import time
+import re
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
-from roost_protocol.codec import Members
-from roost_protocol.errors import Code
-from roostd.mcp import headers, rounds, wire
-from roostd.mcp.catalog import Catalog, Tool
-from roostd.mcp.paging import Pages
-from roostd.servers.channels.reopening import Reopening
-from roostd.servers.channels.transport import (
-    OnProgress,
-    Refused,
-    Rejected,
-    SessionExpired,
-    SessionInDoubt,
-    Transport,
-    TransportError,
-)
+from roost_protocol import limits
+from roost_protocol.codec import Members, Message, Notification, RequestId, encode_line
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.framing import Line, Oversized, salvage_id
+from roostd.mcp import eras, kinds, wire
+from roostd.mcp.call import Call
+from roostd.mcp.catalog import Introduction, Listing
+from roostd.mcp.kinds import Kind
+from roostd.mcp.paging import Paging
+from roostd.rpc.errors import NoReply, Refused
+from roostd.rpc.peer import CANCELLED, Peer
+from roostd.servers.audience import Audience
+from roostd.servers.channels.base import TOO_LARGE, ServerChannel
 
-_IF_OLDER = '. If it is older than MCP 2026-07-28, set "protocol": "legacy"'
+_KIND_OF_MESSAGE = re.compile(rb'"(method|result|error)"')
+_MARK = b'"jsonrpc"'
+_EDGE_BYTES = 256
+_SHORT_BYTES = 64 * 1024
+_MOST_UNREAD_ANSWERS = 256  # Or a server that asks and never reads would fill memory.
 
 
-class McpClient:
-    def __init__(self, transport: Transport) -> None:
-        self.transport = transport
-        self.is_modern = False
-        self.tools_changed = asyncio.Event()
+class _Marked(Struct):
+    jsonrpc: str
+
+
+class _Unheeded:
+    """Waits for a reply that changes nothing."""
+
+    def succeed(self, result: Members) -> None:
+        pass
+
+    def fail(self, error: Exception) -> None:
+        pass
+
+
+class McpClient(Peer):
+    channel: ServerChannel
+    introduction: Introduction
+
+    def __init__(self, channel: ServerChannel, hello: eras.Hello, audience: Audience) -> None:
+        super().__init__(channel)
+        channel.peer = self
+        self.hello = hello
+        self.era = eras.LEGACY
+        self.audience = audience
         self.advice = ""  # For the user, should the request in flight get no answer.
-        self._meta: dict[str, Any] = {}
-        self._capabilities: dict[str, Any] = {}
-        self._fresh_until = math.inf
-        self._has_ttl = False
-        self._is_subscribed = False
-        self._handshakes = 0
-        self._is_expired = False
-        self._renewing = asyncio.Lock()
-        transport.on_notification = self._on_notification
+        self.changed = {kind: asyncio.Event() for kind in kinds.KINDS}
+        # The calls in flight, by the request id and by the progress token that the server knows.
+        self.calls: dict[Hashable, Call] = {}
+        self.tokens: dict[Hashable, Call] = {}
+        self.on_subscribed: dict[Hashable, Callable[[dict[str, Any]], None]] = {}
+        self.on_renewed: Callable[[], None] = lambda: None
+        self._unread_answers = 0
+        self._log_level: str | None = None
 
-    async def connect(self) -> None:
-        """On stdio `initialize` goes first, since many older servers hang or exit on the probe."""
-        pinned = self.transport.launch.entry.keys.protocol
-        if pinned != "auto":
-            try:
-                await (self._discover() if pinned == "modern" else self._initialize())
-            except (Refused, Rejected) as error:
-                reason = (
-                    f'{error}. Its "protocol" is "{pinned}": without that, Roost tries both eras'
-                )
-                raise TransportError(reason, passing=False) from None
-        elif self.transport.is_http:
-            if not await self._probe():
-                await self._initialize()
+    async def open(self, era: eras.Era, version: str) -> Members:
+        """Sends the request that opens a conversation of that era."""
+        self.era = era
+        if era.is_modern or self.channel.version in eras.MODERN_VERSIONS:
+            self.channel.version = version if era.is_modern else None
+        return await self.ask(era.opens_with, era.opening(self.hello, version))
+
+    async def confirm(self, version: str) -> None:
+        """Ends a legacy handshake."""
+        self.era, self.channel.version = eras.LEGACY, version
+        message = Notification(wire.INITIALIZED, {})
+        if self.tap:
+            self.tap(encode_line(message), True)
+        await self.channel.confirm_handshake(message)
+
+    async def renew(self) -> None:
+        await self.open(eras.LEGACY, self.introduction.version)
+        await self.confirm(self.introduction.version)
+        self._log_level = None
+        self.relist()
+        self.on_renewed()
+
+    def relist(self) -> None:
+        for changed in self.changed.values():
+            changed.set()
+
+    def query(
+        self, method: str, params: dict[str, Any], request_id: int | None = None
+    ) -> Awaitable[Members]:
+        """Sends a request of Roost's own."""
+        meta = self.era.request_meta({}, self.hello)
+        return self.ask(method, {**params, "_meta": meta} if meta else params, None, request_id)
+
+    def set_log_level(self, level: str) -> None:
+        """A legacy server keeps one level. A modern one is told with each request."""
+        if level != self._log_level and "logging" in self.introduction.capabilities:
+            self._log_level = level
+            if not self.era.is_modern:
+                self.request(self.next_id(), wire.SET_LEVEL, {"level": level}, _Unheeded())
+
+    async def fetch_list(self, kind: Kind) -> tuple[Listing, float]:
+        """Reads every page. Also returns for how many seconds the list may be kept."""
+        paging = Paging(kind, self.era)
+        try:
+            has_more = paging.add(await self.query(kind.list_method, {}))
+        except Refused as refusal:
+            if refusal.body.code != Code.METHOD_NOT_FOUND and self.introduction.offers(kind):
+                raise
+            return Listing(kind, [], refusal.body), paging.fresh_seconds
+        while has_more:
+            has_more = paging.add(await self.query(kind.list_method, {"cursor": paging.cursor}))
+        mirrors_headers = kind is kinds.TOOLS and self.era.is_modern and self.channel.is_http
+        listing = Listing(kind, paging.pages, None, mirrors_headers)
+        if mirrors_headers:
+            self.channel.tools = listing.items
+        return listing, paging.fresh_seconds
+
+    def on_request(self, key: Hashable, method: str, params: Raw, within: int | None) -> None:
+        self._unread_answers = 0 if self.channel.writable.is_set() else self._unread_answers + 1
+        if self._unread_answers <= _MOST_UNREAD_ANSWERS:
+            call = self.calls.get(within)
+            self.serve(
+                key, method, lambda: self.audience.answer(method, wire.members(params), call)
+            )
+
+    def on_notification(self, method: str, params: Raw, within: int | None) -> None:
+        members = wire.members(params)
+        if method == wire.PROGRESS and (
+            call := self.tokens.get(wire.read_id(members, "progressToken"))
+        ):
+            if call.on_progress:
+                call.on_progress(call, members)
+        elif method == CANCELLED:
+            ended = wire.read_id(members, "requestId")
+            if not self.cancel(ended) and self.era.is_modern:  # How it ends a subscription.
+                self.fail(ended, NoReply("it cancelled the request", Code.OUTCOME_UNKNOWN))
+        elif method == wire.SUBSCRIBED:
+            subscription = wire.read_id(wire.members(members.get("_meta")), eras.SUBSCRIPTION_KEY)
+            if subscription is None:  # Some leave it out.
+                subscription = within or next(reversed(self.on_subscribed), None)
+            if on_subscribed := self.on_subscribed.get(subscription):
+                on_subscribed(wire.read(members.get("notifications"), dict) or {})
         else:
-            try:
-                await self._initialize()
-            except Refused as refusal:
-                try:
-                    await self._discover()
-                except (Refused, TransportError):
-                    if refusal.body.code in wire.MODERN_ERRORS:
-                        raise
-                    raise refusal from None
+            for kind in kinds.CHANGED_BY.get(method, ()):
+                self.changed[kind].set()
+            if method == wire.LOG:
+                self.channel.output.note(str(wire.read(members.get("data"), object)))
+            self.audience.notify(method, members, self.calls.get(within))
 
-    @property
-    def are_tools_stale(self) -> bool:
-        """A server that gives no lifetime but promises to notify is taken at its word."""
-        if self._is_subscribed and not self._has_ttl:
-            return False
-        return time.monotonic() >= self._fresh_until
+    def on_stray(self, line: Line, message: Message, within: int | None) -> None:
+        output = self.channel.output
+        addressee = _addressee(message.id, within)
+        if not message.jsonrpc and within is None and not _is_bare_reply(line, message):
+            output.note_skipped(line)
+        elif message.error is not None:
+            if not self.settle(addressee, message):
+                output.note(f"error for no waiting request: {message.error.message}")
+        elif message.result is None and message.id is None:
+            output.note_skipped(line)
+        elif message.result is None:
+            self._fail_as_broken(addressee, "has no result")
+        elif not self.settle(message.id, message):
+            output.note_unmatched(line, message.id)
+            if not isinstance(message.id, int):  # Else its request was cancelled.
+                self._fail_as_broken(addressee, "does not have the request's id")
 
-    async def list_tools(self, known: Catalog | None) -> Catalog:
-        """Returns `known` itself if nothing has changed."""
-        pages = Pages(is_modern=self.is_modern)
-        try:
-            cursor = pages.add(await self._request_in_session("tools/list", {}))
-        except Refused as refusal:
-            if refusal.body.code != Code.METHOD_NOT_FOUND and "tools" in self._capabilities:
-                raise
-            cursor = None
-        while cursor is not None:
-            cursor = pages.add(await self._request_in_session("tools/list", {"cursor": cursor}))
-        if self.is_modern:
-            self._has_ttl = pages.fresh_seconds > 0
-            self._fresh_until = time.monotonic() + pages.fresh_seconds
-        mirrors_headers = self.is_modern and self.transport.is_http
-        if known and (known.listed, known.mirrors_headers) == (pages.tools, mirrors_headers):
-            return known
-        return Catalog(pages.tools, mirrors_headers=mirrors_headers)
+    def on_unreadable(self, line: Line | Oversized, error: RoostError, within: int | None) -> None:
+        if isinstance(line, Oversized):
+            self.channel.output.note(TOO_LARGE)
+            self.fail(line.id, NoReply(TOO_LARGE, Code.LIMIT))
+        elif batch := _as_batch(line):
+            for member in batch:
+                self.receive(bytes(member), within)
+        else:
+            self.channel.output.note_skipped(line)
+            kind = _KIND_OF_MESSAGE.search(line[:_EDGE_BYTES])
+            is_marked = within is not None or _MARK in line[:_EDGE_BYTES] + line[-_EDGE_BYTES:]
+            # A logged copy of the request has the same id, but is no reply.
+            if is_marked and (not kind or kind[1] != b"method"):
+                addressee = _addressee(salvage_id(line), within if kind else None)
+                self._fail_as_broken(addressee, f"is {error.message}")
 
-    async def call(self, tool: Tool, arguments: Raw, on_progress: OnProgress) -> Members:
-        """Sends a request again only if the server says that it did not run or finish it."""
-        transport = self.transport
-        continuation: dict[str, Any] = {}
-        has_retried = False
-        for round_number in range(rounds.MOST_ROUNDS):
-            if self._is_expired:
-                await self._renew_session()
-            request_id = transport.next_id()
-            meta = {"progressToken": request_id, **self._meta}
-            params = {"name": tool.name, "arguments": arguments, "_meta": meta, **continuation}
-            mirrored = None
-            if transport.is_http and self.is_modern:
-                mirrored = headers.call_headers(tool.name, tool.mirrors or {}, arguments)
-            handshakes = self._handshakes
-            try:
-                result = await transport.request(
-                    request_id, "tools/call", params, mirrored, on_progress
-                )
-            except (Refused, TransportError) as error:
-                if isinstance(error, SessionExpired):
-                    self._is_expired |= handshakes == self._handshakes
-                    if has_retried:
-                        raise
-                elif mirrored and not has_retried and _code_of(error) == wire.HEADER_MISMATCH:
-                    self.tools_changed.set()
-                    tool = (await self.list_tools(None)).tools.get(tool.name, tool)
-                else:
-                    raise self._final(error, has_begun=bool(continuation)) from None
-                has_retried = True
-                continue
-            if not self.is_modern or rounds.is_complete(result):
-                return result
-            continuation = rounds.continuation(result)
-            await asyncio.sleep(0.05 * round_number)  # Rounds are also how a server sheds load.
-        reason = f"it was not done after {rounds.MOST_ROUNDS} rounds"
-        raise TransportError(reason, Code.OUTCOME_UNKNOWN)
-
-    async def stay_subscribed(self) -> None:
-        """In the stateless era, `list_changed` comes only to those who ask."""
-        if not self.is_modern or not wire.dig(self._capabilities, "tools", "listChanged"):
-            return
-        reopening = Reopening()
-        while self.transport.is_usable:
-            try:
-                await self._request(wire.LISTEN, {"notifications": {"toolsListChanged": True}})
-            except Refused:
-                return
-            except TransportError as error:
-                if not error.passing:
-                    return
-            finally:
-                self._is_subscribed = False
-            await reopening.wait()
-
-    def _final(self, error: Refused | TransportError, *, has_begun: bool) -> Exception:
-        """The failure of a call that is not tried again."""
-        if isinstance(error, SessionInDoubt):
-            self.tools_changed.set()  # A list is safe to repeat, and renews a session that is gone.
-        is_unrun = isinstance(error, TransportError) and error.code is Code.SERVER_UNAVAILABLE
-        is_other_era = self.is_modern and is_unrun and isinstance(error, Rejected)
-        # What answers at a URL can be upgraded or rolled back between two calls.
-        if self.transport.is_http and (is_other_era or _code_of(error) == wire.UNSUPPORTED_VERSION):
-            self.transport.give_up(str(error))
-        return TransportError(str(error), Code.OUTCOME_UNKNOWN) if has_begun and is_unrun else error
-
-    def _on_notification(self, method: str, params: Raw) -> None:
-        if method == wire.SUBSCRIBED:
-            granted = wire.dig(wire.read(params, dict), "notifications", "toolsListChanged")
-            self._is_subscribed = granted is True
-        # A change just before the subscription began would go unannounced.
-        if method in (wire.TOOLS_CHANGED, wire.SUBSCRIBED):
-            self.tools_changed.set()
-
-    async def _probe(self) -> bool:
-        """Whether an HTTP server is of the stateless era."""
-        self.advice = _IF_OLDER
-        try:
-            await self._discover()
-        except (Refused, Rejected) as error:
-            if _code_of(error) in (wire.HEADER_MISMATCH, wire.MISSING_CAPABILITY):
-                raise  # Only a stateless server says these.
-            return False
-        except TransportError as error:
-            if error.code is not Code.OUTCOME_UNKNOWN:
-                raise
-            raise TransportError(f"{error}{_IF_OLDER}") from None
-        finally:
-            self.advice = ""
-        return True
-
-    async def _initialize(self) -> None:
-        if self.is_modern:  # The probe failed.
-            self.is_modern, self._meta, self.transport.version = False, {}, None
-        params = {"capabilities": {}, "clientInfo": wire.IMPLEMENTATION}
-        offered = wire.LEGACY_VERSIONS[0]
-        try:
-            result = await self._request("initialize", {"protocolVersion": offered, **params})
-        except Refused as refusal:
-            older = _mutual(wire.LEGACY_VERSIONS[1:], wire.dig(refusal.body.data, "supported"))
-            if older is None:
-                raise
-            result = await self._request("initialize", {"protocolVersion": older, **params})
-        version = wire.read(result.get("protocolVersion"), str)
-        if version not in wire.LEGACY_VERSIONS:
-            raise _no_common_version(version)
-        self.transport.version = version
-        self._capabilities = wire.read(result.get("capabilities"), dict) or {}
-        await self.transport.announce_initialized()
-        self._handshakes += 1
-
-    async def _discover(self) -> None:
-        self.is_modern = True
-        version = self.transport.version = wire.MODERN_VERSIONS[0]
-        self._meta = {
-            wire.VERSION_KEY: version,
-            wire.CLIENT_INFO_KEY: wire.IMPLEMENTATION,
-            wire.CAPABILITIES_KEY: {},
-        }
-        try:
-            result = await self._request("server/discover", {})
-        except Refused as refusal:
-            supported = wire.dig(refusal.body.data, "supported")
-            if refusal.body.code != wire.UNSUPPORTED_VERSION:
-                raise
-            if not _mutual(wire.MODERN_VERSIONS + wire.LEGACY_VERSIONS, supported):
-                raise _no_common_version(supported) from None
-            if not _mutual(wire.MODERN_VERSIONS, supported):
-                raise
-            result = await self._request("server/discover", {})
-        supported = wire.read(result.get("supportedVersions"), list)
-        if not _mutual(wire.MODERN_VERSIONS, supported):
-            raise Rejected(str(_no_common_version(supported)), passing=False)
-        self._capabilities = wire.read(result.get("capabilities"), dict) or {}
-
-    async def _renew_session(self) -> None:
-        """Only the first caller opens a new session. If it fails or is cancelled, the next does."""
-        async with self._renewing:
-            if self._is_expired:
-                try:
-                    await self._initialize()
-                except (Refused, TransportError) as error:
-                    reason = f"its session expired, and a new one failed: {error}"
-                    self.transport.give_up(reason)
-                    raise TransportError(reason) from None
-                self._is_expired = False
-                self.tools_changed.set()
-
-    async def _request_in_session(self, method: str, params: dict[str, Any]) -> Members:
-        await self._renew_session()
-        handshakes = self._handshakes
-        try:
-            return await self._request(method, params)
-        except (SessionExpired, SessionInDoubt):
-            self._is_expired |= handshakes == self._handshakes
-            await self._renew_session()
-            return await self._request(method, params)
-
-    async def _request(self, method: str, params: dict[str, Any]) -> Members:
-        if self._meta:
-            params = {**params, "_meta": self._meta}
-        request_id = self.transport.next_id()
-        return await self.transport.request(request_id, method, params, {"Mcp-Method": method})
+    def _fail_as_broken(self, request_id: Hashable, fault: str) -> None:
+        self.fail(request_id, NoReply(f"its reply {fault}", Code.SERVER_ERROR))
 
 
-def _mutual(ours: tuple[str, ...], theirs: object) -> str | None:
-    return next((each for each in ours if isinstance(theirs, list) and each in theirs), None)
+def _is_bare_reply(line: Line, message: Message) -> bool:
+    """Some servers leave out "jsonrpc". But a line of a server's log may have an "id" too."""
+    has_outcome = message.result is not None or (message.error and message.error.message)
+    return bool(has_outcome) and wire.members(Raw(bytes(line))).keys() <= {"id", "result", "error"}
 
 
-def _no_common_version(theirs: object) -> TransportError:
-    span = f"{wire.LEGACY_VERSIONS[-1]} to {wire.MODERN_VERSIONS[0]}"
-    reason = f"it speaks MCP {theirs}, and Roost speaks {span}. Upgrade the older of the two"
-    return TransportError(reason, passing=False)
+def _as_batch(line: Line) -> list[Raw] | None:
+    """Revision 2025-03-26 allows batches. A long array of anything else costs next to nothing."""
+    if not line.startswith(b"[") or line.count(_MARK) > limits.BATCH_MESSAGES:
+        return None
+    whole = Raw(bytes(line))
+    if len(line) > _SHORT_BYTES and not wire.read(whole, list[_Marked]):
+        return None
+    members = wire.read(whole, list[Raw]) or []
+    return list(filter(wire.is_object, members)) if len(members) <= limits.BATCH_MESSAGES else None
 
 
-def _code_of(error: Exception) -> int | None:
-    return error.body.code if isinstance(error, Refused) else None
+def _addressee(reply_id: RequestId | float | None, within: int | None) -> Hashable:
+    """The request that a reply is about. Roost's ids are numbers, which some servers make text."""
+    if isinstance(reply_id, int | float):
+        return reply_id
+    return int(reply_id) if reply_id and re.fullmatch("[0-9]{1,18}", reply_id) else within

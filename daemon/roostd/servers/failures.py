@@ -1,13 +1,24 @@
 """Words a server's failures for the user. What the server wrote is scrubbed here."""
 
-import json
 import shlex
 
+from msgspec import Raw
+
+from roost_protocol.codec import ErrorBody
 from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
-from roostd.servers.channels.transport import Refused, TransportError
+from roostd.mcp import wire
+from roostd.rpc.errors import NoReply, Refused
 
 _LONGEST_REASON = 4000
+
+
+class Refusal(RoostError):
+    """A server's own error. A gateway passes on the `original`; the socket API names the server."""
+
+    def __init__(self, message: str, original: RoostError) -> None:
+        super().__init__(Code.SERVER_ERROR, message, {"code": original.code, "data": original.data})
+        self.original = original
 
 
 def sentence(launch: Launch, reason: str) -> str:
@@ -19,24 +30,34 @@ def note(name: str, error: str) -> str:
     return f"MCP server '{name}' failed: {error}"
 
 
-def unavailable(name: str, error: str, backoff_seconds: int = 0) -> RoostError:
+def stuck(name: str) -> str:
+    return (
+        "it has answered nothing since a call timed out. If it is not merely busy, "
+        f"`roost restart {shlex.quote(name)}` replaces it"
+    )
+
+
+def unavailable(
+    name: str, error: str, backoff_seconds: int = 0, *, needs_login: bool = False
+) -> RoostError:
     message = f"Server '{name}' is unavailable: {error}"
     if backoff_seconds > 1:
         message += (
             f"\nIt keeps failing, so the next try is in {backoff_seconds} s. "
             f"`roost restart {shlex.quote(name)}` tries now."
         )
-    return RoostError(Code.SERVER_UNAVAILABLE, message)
+    return RoostError(
+        Code.SERVER_UNAVAILABLE, message, {"needs_login": True} if needs_login else None
+    )
 
 
-def call_error(launch: Launch, error: Refused | TransportError) -> RoostError:
+def call_error(launch: Launch, error: Refused | NoReply) -> RoostError:
     name = launch.entry.name
     reason = sentence(launch, str(error))
     if isinstance(error, Refused):
-        data = {"code": error.body.code, "data": _scrubbed(launch, error.body.data)}
-        return RoostError(Code.SERVER_ERROR, f"Server '{name}' refused the call: {reason}", data)
+        return Refusal(f"Server '{name}' refused the call: {reason}", as_spelt(launch, error.body))
     if error.code is Code.SERVER_UNAVAILABLE:
-        return unavailable(name, reason)
+        return unavailable(name, reason, needs_login=error.needs_login)
     if error.code is Code.OUTCOME_UNKNOWN:
         return RoostError(
             error.code,
@@ -46,7 +67,10 @@ def call_error(launch: Launch, error: Refused | TransportError) -> RoostError:
     return RoostError(error.code, f"The call to server '{name}' failed: {reason}")
 
 
-def _scrubbed(launch: Launch, value: object) -> object:
-    text = json.dumps(value)
-    scrubbed = launch.secrets.scrub(text)
-    return value if scrubbed == text else scrubbed
+def as_spelt(launch: Launch, body: ErrorBody) -> RoostError:
+    """A server's error with its own code and data, and nothing changed but its secrets."""
+    text = bytes(body.data).decode()
+    data: object = body.data or None
+    if (scrubbed := launch.secrets.scrub(text)) != text:
+        data = wire.read(Raw(scrubbed), Raw) or scrubbed
+    return RoostError(body.code, launch.secrets.scrub(body.message), data)

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import structlog
 
@@ -19,8 +19,8 @@ _LAST_WORDS_LINES = 8
 
 
 class Output:
-    def __init__(self, launch: Launch) -> None:
-        self.followers: dict[object, Callable[[str], None]] = {}
+    def __init__(self, launch: Launch, followers: Mapping[object, Callable[[str], None]]) -> None:
+        self._followers = followers
         self._launch = launch
         self._lines: deque[bytes] = deque(maxlen=limits.STDERR_LINES)
         self._partial = b""
@@ -54,6 +54,10 @@ class Output:
         place = b"in a response" if self._launch.url else b"on stdout"
         self._add(b"skipped %b: %b" % (place, bytes(line[:_RAW_LINE_BYTES])))
 
+    def note_unmatched(self, line: Line, reply_id: object) -> None:
+        """Only its id and size: a result is for its caller alone."""
+        self.note(f"a reply of {len(line)} bytes matched no request: its id is {reply_id!r}")
+
     def recent(self, most: int = limits.STDERR_LINES) -> list[str]:
         lines = [*self._lines, self._partial] if self._partial else list(self._lines)
         return list(map(self._readable, lines[-most:])) if most else []
@@ -79,7 +83,7 @@ class Output:
 
     def _forward(self, line: str) -> None:
         log.info("stderr", server=self._launch.entry.name, line=line)
-        for follower in self.followers.values():
+        for follower in self._followers.values():
             follower(line)
 
     def _readable(self, line: bytes) -> str:

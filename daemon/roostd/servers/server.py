@@ -1,262 +1,326 @@
-"""One shared server, through all its runs.
+"""A server through all its runs. It takes calls, and starts again for one if it has died.
 
-idle -> connecting -> connected -> failed (it died; the next call starts it)
-             \\-> failed (retried with backoff while wanted; or it still joins late)
-any state -> idle, when it is stopped
+Its states and the ways between them are in states.py.
 """
 
 import asyncio
-import importlib
+import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, Protocol
 
 import structlog
-from msgspec import Raw
 
-from roost_protocol.codec import Members
-from roost_protocol.errors import RoostError
-from roost_protocol.records import ServerState
+from roost_protocol import limits
+from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
 from roostd.host import memory
+from roostd.host.heritage import Heritage
 from roostd.host.spawner import Child, Spawner
-from roostd.mcp.catalog import Catalog, Tool
-from roostd.servers import cache, failures
+from roostd.mcp import kinds
+from roostd.mcp.call import Call, Step
+from roostd.mcp.catalog import Catalog, Introduction
+from roostd.mcp.eras import Hello
+from roostd.rpc.errors import NoReply, Refused
+from roostd.servers import channels, failures, states
+from roostd.servers.audience import Audience, User
 from roostd.servers.backoff import Backoff
-from roostd.servers.channels.stdio import StdioTransport
-from roostd.servers.channels.transport import OnProgress, Refused, Transport, TransportError
 from roostd.servers.client import McpClient
+from roostd.servers.delivery import Delivery
+from roostd.servers.handshake import DiedOnProbe
 from roostd.servers.output import Output
 from roostd.servers.relisting import Relister
+from roostd.servers.run import Run
+from roostd.servers.states import State, Trigger
+from roostd.tasks import Tasks
 
 log = structlog.get_logger()
 
-T = TypeVar("T")
-
-STARTUP_SECONDS = 15
-LATE_JOIN_SECONDS = 120
 _LONGEST_BACKOFF_WAIT = 2  # A caller is told of a longer one, and not kept waiting.
+_STUCK_SECONDS = 3
+
+
+class Keeper(Protocol):
+    """What a server needs of the pool."""
+
+    spawner: Spawner
+
+    def server_changed(self, server: "Server") -> None: ...
+
+    def run_began(self, server: "Server") -> None: ...
+
+    async def clear_way(self, server: "Server") -> None:
+        """Waits for the processes that this one replaces, which may hold its lock or port."""
+
+    async def make_room(self, server: "Server") -> bool:
+        """Stops the unused copies of a server that failed to start. True if there were any."""
+
+    def advice_on_rivals(self, server: "Server") -> str: ...
 
 
 class Server:
-    def __init__(self, launch: Launch, spawner: Spawner, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        hello: Hello,
+        heritage: Heritage,
+        audience: Audience,
+        output: Output,
+        keeper: Keeper,
+    ) -> None:
         self.name = launch.entry.name
         self.launch = launch
-        self.state: ServerState = "idle"
+        self.hello = hello
+        self.audience = audience
+        self.output = output
+        self.state = State.IDLE
         self.error: str | None = None
+        self.needs_login = False
         self.catalog: Catalog | None = None
-        self.client: McpClient | None = None
-        self.relister: Relister | None = None
-        self.output = Output(launch)
+        self.introduction: Introduction | None = None
+        # The URIs that its results have linked to, newest last.
+        self.links: dict[str, None] = {}
+        self.fingerprint: Hashable = None
+        self.run: Run | None = None
         self.backoff = Backoff()
-        self.wants_retry = False
         self.runs = 0
-        self.connected_at = 0.0
-        self.calls = 0
-        self.last_call = 0.0
-        self.on_last_call: Callable[[], None] | None = None
-        self.is_retired = False
-        self._spawner = spawner
-        self._on_change = on_change
-        self._transport: Transport | None = None
-        self._run: asyncio.Task[None] | None = None
-        self._unfinished_runs: set[asyncio.Task[None]] = set()
-        self._settled = asyncio.Event()
-        self._settled.set()
-
-    @property
-    def child(self) -> Child | None:
-        return self._transport.child if isinstance(self._transport, StdioTransport) else None
+        self.connected_at = self.last_call = 0.0
+        self.is_silent = False  # It has not answered the check that follows a timeout.
+        self._heritage = heritage
+        self._keeper = keeper
+        self._client: McpClient | None = None  # Only while it takes calls.
+        self._life: asyncio.Task[None] | None = None
+        self._lives = Tasks(self.name)
+        self._changed = asyncio.Event()
+        self._on_idle: Callable[[], None] | None = None
 
     @property
     def is_running(self) -> bool:
-        return self._run is not None
+        return self._life is not None
 
     @property
     def is_stopping(self) -> bool:
-        return bool(self._unfinished_runs - {self._run})
+        return len(self._lives) > self.is_running
+
+    @property
+    def has_failed_to_start(self) -> bool:
+        return self.catalog is None and self.state in (State.FAILED, State.BACKING_OFF)
+
+    @property
+    def child(self) -> Child | None:
+        return self.run.channel.child if self.run else None
+
+    def relister(self, kind: kinds.Kind) -> Relister | None:
+        return self.run.relisters[kind] if self.run and self._client else None
+
+    def send(self, call: Call, user: User, queue: Callable[[Call, Step], None] | None) -> None:
+        self.audience.calls[call] = user
+        call.on_end.append(self._end_call)
+        if queue:
+            queue(call, self._deliver)
+        else:
+            self._deliver(call)
+
+    def _deliver(self, call: Call) -> None:
+        client = self._client
+        if client is None or not client.channel.is_usable:
+            call.after(self.connected(is_patient=call.is_verbatim), self._deliver)
+        elif call.method == kinds.SUBSCRIBE and self.run:
+            self.run.subscriptions.subscribe(call, self.audience.calls[call])
+        elif call.method == kinds.UNSUBSCRIBE and self.run:
+            self.run.subscriptions.unsubscribe(call, self.audience.calls[call])
+        else:
+            Delivery(client, call).send(call)
+
+    def _end_call(self, call: Call) -> None:
+        user = self.audience.calls.pop(call)
+        self.last_call = time.monotonic()
+        if call.error and call.error.code in (Code.TIMEOUT, Code.CANCELLED):
+            self.audience.note_cancelled(user)
+            if call.error.code == Code.TIMEOUT and self._client and not self.is_silent:
+                self.is_silent = True
+                self._client.tasks.start(self._check_for_life(self._client))
+        if self._on_idle and not self.audience.calls:
+            on_idle, self._on_idle = self._on_idle, None
+            on_idle()
+
+    def tell(self, method: str, params: object) -> None:
+        """Passes a client's notification on, if there is a run to hear it."""
+        if self._client:
+            self._client.notify(method, params)
+
+    def dismiss(self, user: User) -> None:
+        self.audience.leave(user)
+        for uri in list(self.audience.subscribers):
+            if self._client and self.run:
+                self.run.subscriptions.drop(user, uri)
+            else:
+                self.audience.unsubscribe(user, uri)
+
+    def note_links(self, uris: list[str]) -> None:
+        self.links.update(dict.fromkeys(uris))
+        if len(self.links) > limits.LINKS_PER_SERVER:
+            self.links = dict.fromkeys(list(self.links)[-limits.LINKS_PER_SERVER // 2 :])
+
+    def set_log_level(self, level: str) -> None:
+        if self._client:
+            self._client.set_log_level(level)
+
+    def adopt(self, launch: Launch) -> None:
+        """Takes the timeouts and lifecycle of a later launch of the same server."""
+        self.launch = launch
+
+    def when_idle(self, callback: Callable[[], None]) -> None:
+        self._on_idle = callback
 
     def start(self) -> None:
         """Does nothing if it runs already, or must still back off for long."""
         pause = self.backoff.seconds_left()
-        if self._run is None and not self.is_retired and pause <= _LONGEST_BACKOFF_WAIT:
-            self._run = asyncio.create_task(self._live(pause, set(self._unfinished_runs)))
-            self._unfinished_runs.add(self._run)
-            self._run.add_done_callback(self._forget_run)
-            self._change("connecting")
+        if states.allows(self.state, Trigger.START) and pause <= _LONGEST_BACKOFF_WAIT:
+            self.fingerprint = self.launch.fingerprint()
+            self._life = self._begin(self._live(pause))
+            self._fire(Trigger.START)
 
-    def stop(self) -> None:
-        """Never from within a run, which would then be cancelled in its clean-up."""
-        if self._run:
-            self._run.cancel()
-        self._note_uptime()
-        self._leave_run("idle")
+    def stop(self, *, for_good: bool = False) -> None:
+        if self._life:
+            self._life.cancel()
+        self._leave_run(Trigger.RETIRE if for_good else Trigger.STOP)
 
-    async def restart(self) -> None:
+    def restart(self) -> None:
         self.stop()
         self.backoff = Backoff()
         self.start()
-        await self.settled()
 
     async def settled(self) -> None:
         """Waits until it is no longer connecting."""
-        while self.state == "connecting":
-            await self._settled.wait()
+        while self.state is State.CONNECTING:
+            await self._changed.wait()
+
+    async def connected(self, *, is_patient: bool = False) -> None:
+        """Starts it if need be. Raises RoostError if it fails, or is late for the impatient."""
+        while self._client and not self._client.channel.is_usable:  # Its run is about to end.
+            await self._changed.wait()
+        self.start()
+        while self.state is State.CONNECTING or (is_patient and self.state is State.LATE):
+            await self._changed.wait()
+        if self._client is None:
+            raise self.unavailable()
 
     async def wait_gone(self) -> None:
-        if self._unfinished_runs:
-            await asyncio.wait(self._unfinished_runs)
-
-    async def call(self, tool: Tool, arguments: Raw, on_progress: OnProgress) -> Members:
-        self.calls += 1
-        try:
-            client = self.client
-            if client is None or not client.transport.is_usable:
-                client = await self._reconnect()
-            return await client.call(tool, arguments, on_progress)
-        except (Refused, TransportError) as error:
-            raise failures.call_error(self.launch, error) from None
-        finally:
-            self.calls -= 1
-            self.last_call = time.monotonic()
-            if self.on_last_call and not self.calls:
-                self.on_last_call()
+        """Waits for the processes that have been told to stop."""
+        while ending := self._lives.running() - {self._life}:
+            await asyncio.wait(ending)
 
     def unavailable(self) -> RoostError:
         pause = 0 if self.is_running else math.ceil(self.backoff.seconds_left())
-        return failures.unavailable(self.name, self.error or "it was stopped.", pause)
+        error = self.error or "it was stopped."
+        return failures.unavailable(self.name, error, pause, needs_login=self.needs_login)
 
-    async def _reconnect(self) -> McpClient:
-        if dying := self.client:
-            await asyncio.wait([dying.transport.lost])
-            while self.client is dying:  # Its run learns of the loss in the same loop turns.
-                await asyncio.sleep(0)
-        self.start()
-        await self.settled()
-        if self.client is None:
-            raise self.unavailable()
-        return self.client
+    def _begin(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._lives.start(work)
+        task.add_done_callback(self._note_gone)
+        return task
 
-    async def _live(self, pause: float, earlier_runs: set[asyncio.Task[None]]) -> None:
-        """One run. It is cancelled at most once, so its clean-up always completes."""
-        if earlier_runs:  # The old process may hold a port or a lock that the new one needs.
-            await asyncio.wait(earlier_runs)
-            earlier_runs.clear()  # Or each run would keep all those before it in memory.
+    async def _live(self, pause: float) -> None:
+        """One start, and the run that follows. A start that fails may be tried once more."""
+        await self.wait_gone()  # The old process may hold a port or a lock that this one needs.
+        await self._keeper.clear_way(self)
         if pause:
             await asyncio.sleep(pause)
-        transport = None
+        may_probe = may_evict = True
+        while True:
+            async with contextlib.AsyncExitStack() as stack:
+                try:
+                    run = await self._new_run(stack)
+                    self.introduction = await run.open(self._note_late, may_probe=may_probe)
+                    self._keeper.server_changed(self)
+                    await run.list_tools(self._note_late)
+                    return self._fail(await run.serve(self._note_connected))
+                except DiedOnProbe:
+                    may_probe = False
+                except (Refused, NoReply) as error:
+                    if not (may_evict and await self._keeper.make_room(self)):
+                        return self._fail(error, self._keeper.advice_on_rivals(self))
+                    may_evict = False
+                except Exception as error:
+                    log.exception("run failed", server=self.name)
+                    reason = f"Roost failed with {type(error).__name__}; see the daemon's log"
+                    return self._fail(NoReply(reason, passing=False))
+
+    async def _new_run(self, stack: contextlib.AsyncExitStack) -> Run:
+        spawner = self._keeper.spawner
+        channel = await channels.connect(self.launch, self.output, spawner, self._heritage)
+        stack.push_async_callback(lambda: asyncio.shield(self._begin(channel.close())))
+        self.runs += 1
+        self.output.begin_run()
+        client = McpClient(channel, self.hello, self.audience)
+        self.run = Run(client, self.catalog, lambda: self.launch, self._set_catalog)
+        self._keeper.run_began(self)
+        return self.run
+
+    async def _check_for_life(self, client: McpClient) -> None:
+        """A server that is only busy looks the same as one that hangs, so neither is killed."""
+        reason = failures.stuck(self.name)
+        timer = client.channel.loop.call_later(
+            _STUCK_SECONDS, self._fire, Trigger.MISS_DEADLINE, reason
+        )
         try:
-            transport = self._transport = await self._new_transport()
-            self.runs += 1
-            self.output.begin_run()
-            client = McpClient(transport)
-            await transport.open()  # Waiting for its turn to be spawned is not the server's time.
-            await self._step(client, client.connect(), "initialize")
-            listing = client.list_tools(self.catalog)
-            self._set_catalog(await self._step(client, listing, "list its tools"))
-            # An outage of the network passes, and no call may come to find that out.
-            self._fail(await self._serve(client), wants_retry=transport.is_http)
-        except Refused as refusal:
-            self._fail(f"it refused to start: {refusal}")
-        except TransportError as error:
-            self._fail(str(error), wants_retry=error.passing)
-        except Exception as error:
-            log.exception("run failed", server=self.name)
-            self._fail(f"Roost failed with {type(error).__name__}; see the daemon's log")
-        finally:
-            if transport:
-                await transport.close()
-
-    def _forget_run(self, run: asyncio.Task[None]) -> None:
-        self._unfinished_runs.discard(run)
-        memory.tidy_soon()
-        if self.state == "idle":
-            self._on_change()
-
-    async def _new_transport(self) -> Transport:
-        if not self.launch.url:
-            return StdioTransport(self.launch, self.output, self._spawner)
-        # aiohttp takes 100 ms to import, which other clients should not have to sit through.
-        await asyncio.to_thread(importlib.import_module, "roostd.servers.channels.http")
-        from roostd.servers.channels.http import HttpTransport
-
-        return HttpTransport(self.launch, self.output)
-
-    @property
-    def _startup_seconds(self) -> float:
-        return self.launch.entry.keys.startup_timeout_seconds or STARTUP_SECONDS
-
-    async def _step(self, client: McpClient, work: Awaitable[T], what: str) -> T:
-        """Past its deadline the server is reported as failed, but may still join for a while."""
-        seconds = self._startup_seconds
-        late = f"it timed out: it did not {what} within {seconds:g} s"
-        run = self._run
-
-        def report_late() -> None:
-            remedy = 'It may still join; if it is just slow, raise "startup_timeout_seconds"'
-            if self._run is run:  # Else it was stopped in this very loop turn.
-                self._change("failed", f"{late}. {remedy}{client.advice}{self.output.last_words()}")
-
-        timer = asyncio.get_running_loop().call_later(seconds, report_late)
-        try:
-            async with asyncio.timeout(seconds + LATE_JOIN_SECONDS):
-                return await work
-        except TimeoutError:
-            raise TransportError(late + self.output.last_words()) from None
+            with contextlib.suppress(Refused, NoReply):
+                await client.query(client.era.probe, {})
         finally:
             timer.cancel()
+        if self._client is client:
+            self.is_silent = False
+            if self.state is State.STUCK:
+                self._fire(Trigger.ANSWER)
 
-    async def _serve(self, client: McpClient) -> str:
-        """Returns why the connection ended."""
-        assert self.catalog
-        self.client = client
-        self.relister = Relister(client, self.catalog, self._set_catalog)
+    def _note_late(self, reason: str) -> None:
+        if states.allows(self.state, Trigger.MISS_DEADLINE):  # Else it was stopped in this turn.
+            self._fire(Trigger.MISS_DEADLINE, reason)
+
+    def _note_connected(self) -> None:
+        assert self.run
+        self._client = self.run.client
         self.connected_at = self.last_call = time.monotonic()
-        self._change("connected")
-        helpers = [
-            asyncio.create_task(self.relister.run(self._startup_seconds)),
-            asyncio.create_task(client.stay_subscribed()),
-        ]
-        try:
-            return await asyncio.shield(client.transport.lost)
-        finally:
-            for helper in helpers:
-                helper.cancel()
+        self._fire(Trigger.ANSWER)
+
+    def _note_gone(self, _life: object) -> None:
+        memory.tidy_soon()
+        self._keeper.server_changed(self)
 
     def _set_catalog(self, catalog: Catalog) -> None:
         if catalog is not self.catalog:
             self.catalog = catalog
-            if self.launch.entry.keys.lifecycle == "lazy":
-                cache.store(self.launch, catalog)
-            self._on_change()
+            self._keeper.server_changed(self)
 
-    def _fail(self, reason: str, *, wants_retry: bool = False) -> None:
-        if self._run is asyncio.current_task():
-            self._note_uptime()
-            self.backoff.note_failure()
-            self._leave_run("failed", reason, wants_retry)
+    def _fail(self, error: Refused | NoReply, advice: str = "") -> None:
+        if self._life is not asyncio.current_task():
+            return
+        if isinstance(error, Refused):
+            error = NoReply(f"it refused to start: {error}", passing=False)
+        trigger = Trigger.FAIL_FOR_NOW if error.passing else Trigger.FAIL
+        self._leave_run(trigger, f"{error}{advice}", needs_login=error.needs_login)
 
-    def _note_uptime(self) -> None:
-        if self.client:
+    def _leave_run(self, trigger: Trigger, reason: str = "", *, needs_login: bool = False) -> None:
+        if self._client:
             self.backoff.note_uptime(time.monotonic() - self.connected_at)
+        if reason:
+            self.backoff.note_failure()
+        self._life = self._client = self.run = None
+        self.introduction = self.catalog.introduction if self.catalog else None
+        self.is_silent, self.needs_login = False, needs_login
+        self._fire(trigger, reason)
 
-    def _leave_run(
-        self, state: ServerState, reason: str | None = None, wants_retry: bool = False
-    ) -> None:
-        self._run = self.client = self.relister = self._transport = None
-        self.wants_retry = wants_retry
-        self._change(state, reason)
-
-    def _change(self, state: ServerState, reason: str | None = None) -> None:
+    def _fire(self, trigger: Trigger, reason: str = "") -> None:
         """The only place where the state changes."""
-        error = reason and failures.sentence(self.launch, reason)
-        if (state, error) != (self.state, self.error):
-            details = {"error": error} if error else {}
-            (log.warning if error else log.info)(state, server=self.name, **details)
-        self.state, self.error = state, error
-        if state == "connecting":
-            self._settled.clear()
-        else:
-            self._settled.set()
-        self._on_change()
+        before = (states.PUBLIC[self.state], self.error)
+        self.state = states.after(self.state, trigger)
+        self.error = failures.sentence(self.launch, reason) if reason else None
+        public = states.PUBLIC[self.state]
+        if (public, self.error) != before:
+            details = {"error": self.error} if self.error else {}
+            (log.warning if self.error else log.info)(public, server=self.name, **details)
+        self._changed.set()
+        self._changed.clear()
+        self._keeper.server_changed(self)

@@ -1,13 +1,13 @@
 """Tells a session's client how its servers fare: the warm-up notice, then each change."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING, Any
+import time
+from typing import Any, Protocol
 
 from msgspec import Raw
 
 from roost_protocol.events import (
+    BaseEvent,
     ExtensionRefreshed,
     Info,
     InfoBlockAppend,
@@ -17,56 +17,78 @@ from roost_protocol.events import (
 from roost_protocol.records import ServerSummary
 from roost_protocol.text import count
 from roostd.servers import failures
-
-if TYPE_CHECKING:
-    from roostd.sessions.member import Member
-    from roostd.sessions.session import Session
+from roostd.servers.lease import Lease
+from roostd.sessions.offer import Offer
 
 _NO_TOOLS = Raw(b"[]")
 
+# ExtensionRefreshed holds every tool. After a burst, they come no faster than this.
+_BYTES_PER_SECOND = 1024 * 1024
+_SHORTEST_GAP_SECONDS = 0.25
+_BURST_SECONDS = 2.5
+
+
+class Subject(Protocol):
+    """What the announcer reads of its session."""
+
+    id: str
+    leases: dict[str, Lease]
+
+    @property
+    def tools(self) -> Offer: ...
+
+    def notes(self) -> list[str]: ...
+
+    def emit(self, event: BaseEvent, size: int = 0) -> None: ...
+
 
 class Announcer:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Subject) -> None:
         self._session = session
         self._block_id = f"mcp-warmup-{session.id}"
         self._awaited: set[str] = set()
         self._warming_up = 0
         self._states: dict[str, object] = {}
+        self._changed: set[str] = set()
         self._notes: set[str] = set()
         self._refreshed: object = None
-        self._is_scheduled = False
+        self._timer: asyncio.Handle | None = None
+        self._quiet_until = 0.0
+        self._is_on = False
         self.warm = asyncio.Event()
 
     def begin(self, *, warms_up: bool) -> None:
-        session = self._session
-        self._states = {name: (m.state, m.error) for name, m in session.members.items()}
-        self.announce_notes(session.config.notes)
+        leases = self._session.leases
+        self._is_on = True
+        self._states = {name: (lease.state, lease.error) for name, lease in leases.items()}
         if not warms_up:
             self.warm.set()
             return
-        expected = [member for member in session.members.values() if member.state != "disabled"]
-        self._awaited = {member.name for member in expected}
-        self._warming_up = len(expected)
-        if expected:
+        self._awaited = {name for name, lease in leases.items() if lease.state != "disabled"}
+        self._changed, self._warming_up = set(self._awaited), len(self._awaited)
+        if self._awaited:
             header = (
-                f"Warming up {count(len(expected), 'MCP server')} in the background"
+                f"Warming up {count(self._warming_up, 'MCP server')} in the background"
                 " — tools will become available as they connect."
             )
-            session.emit(InfoBlockStart(self._block_id, header, loading=True))
-        self.schedule()
+            self._session.emit(InfoBlockStart(self._block_id, header, loading=True))
+        self._schedule()
 
-    def server_changed(self, member: Member) -> None:
-        state = (member.state, member.error)
-        if self._states.get(member.name) != state:
-            self._states[member.name] = state
-            self._session.emit(ServerStateChanged(member.name, *state))
-        self.schedule()
+    def end(self) -> None:
+        self._is_on = False
+        if self._timer:
+            self._timer.cancel()
+        self.warm.set()
 
-    def schedule(self) -> None:
-        """Changes within one loop turn are announced together."""
-        if not self._is_scheduled:
-            self._is_scheduled = True
-            asyncio.get_running_loop().call_soon(self._announce)
+    def server_changed(self, name: str) -> None:
+        if not self._is_on:
+            return
+        lease = self._session.leases.get(name)
+        if lease and self._states.get(name) != (state := (lease.state, lease.error)):
+            self._states[name] = state
+            self._session.emit(ServerStateChanged(name, *state))
+        self._changed.add(name)
+        self._schedule()
 
     def announce_notes(self, notes: list[str]) -> None:
         for note in notes:
@@ -74,54 +96,60 @@ class Announcer:
                 self._session.emit(Info(note))
         self._notes = set(notes)
 
+    def _schedule(self) -> None:
+        """Changes that come close together are announced together."""
+        if self._timer is None:
+            loop, pause = asyncio.get_running_loop(), self._quiet_until - time.monotonic()
+            is_due = pause <= 0
+            self._timer = (
+                loop.call_soon(self._announce) if is_due else loop.call_later(pause, self._announce)
+            )
+
     def _announce(self) -> None:
-        self._is_scheduled = False
-        if self._session.has_ended:
-            return
+        self._timer = None
+        changed, self._changed = self._changed, set()
         if not self.warm.is_set():
-            self._report_settled()
+            self._report_settled(changed & self._awaited)
             if self._awaited:
                 return
             self._report_ready()
         self.announce_notes(self._session.notes())
-        if (signature := self._signature()) != self._refreshed:
-            self._refreshed = signature
-            self._refresh()
+        self._refresh()
         self.warm.set()
 
-    def _report_settled(self) -> None:
-        for name in sorted(self._awaited):
-            member = self._session.members.get(name)
-            if member is None or member.state != "connecting":
+    def _report_settled(self, names: set[str]) -> None:
+        for name in sorted(names):
+            lease = self._session.leases.get(name)
+            if lease is None or lease.state != "connecting":
                 self._awaited.remove(name)
-                if member and member.error:
-                    detail = failures.note(name, member.error)
+                if lease and lease.error:
+                    detail = failures.note(name, lease.error)
                     self._session.emit(InfoBlockAppend(self._block_id, detail))
 
     def _report_ready(self) -> None:
         if self._warming_up:
-            members = self._session.members.values()
-            ready = sum(member.view is not None and not member.error for member in members)
+            leases = self._session.leases.values()
+            ready = sum(lease.catalog is not None and not lease.error for lease in leases)
             detail = (
                 f"MCP ready: {min(ready, self._warming_up)}/{self._warming_up} servers connected, "
                 f"{count(self._session.tools.count, 'tool')} registered."
             )
             self._session.emit(InfoBlockAppend(self._block_id, detail, loading=False))
 
-    def _signature(self) -> object:
-        members = self._session.members.values()
-        return [(member.entry.shown, member.state, member.view) for member in members]
-
     def _refresh(self) -> None:
-        servers = []
-        size = 0
-        for member in self._session.members.values():
-            shown = member.entry.shown
-            tools: Any = view.summaries if (view := member.view) else _NO_TOOLS
+        views = {view.server: view for view in self._session.tools.views}
+        rows = [
+            (name, lease.state, lease.launch.entry.public, views.get(name))
+            for name, lease in self._session.leases.items()
+        ]
+        if rows == self._refreshed:
+            return
+        self._refreshed = rows
+        servers, size = [], 0
+        for name, state, shown, view in rows:
+            tools: Any = view.summaries if view else _NO_TOOLS
             size += len(tools) + 200
-            servers.append(
-                ServerSummary(
-                    member.name, member.state, shown.command, shown.args, shown.url, tools
-                )
-            )
+            servers.append(ServerSummary(name, state, shown.command, shown.args, shown.url, tools))
         self._session.emit(ExtensionRefreshed(servers), size)
+        cost = max(size / _BYTES_PER_SECOND, _SHORTEST_GAP_SECONDS)
+        self._quiet_until = max(self._quiet_until, time.monotonic() - _BURST_SECONDS) + cost

@@ -21,6 +21,8 @@ _NOT_FLAT = re.compile(r"[^a-z0-9_-]")
 class Style(NamedTuple):
     is_flat: bool
     longest: int = 64
+    # Names stay the server's own, for a session that has only that server.
+    is_verbatim: bool = False
 
     def clean(self, text: str) -> str:
         return _NOT_FLAT.sub("_", text.lower()) if self.is_flat else _NOT_QUALIFIED.sub("_", text)
@@ -45,6 +47,7 @@ class Style(NamedTuple):
 QUALIFIED = Style(is_flat=False)
 FLAT = Style(is_flat=True)
 GATEWAY = Style(is_flat=True, longest=52)  # Agents add "mcp__roost__", and allow 64 in all.
+VERBATIM = Style(is_flat=False, is_verbatim=True)
 STYLES = {"qualified": QUALIFIED, "flat": FLAT}
 
 
@@ -56,6 +59,8 @@ def assign(
     A plain name belongs to the server with the longest prefix that fits it. Among servers or
     tools that clean up alike, it belongs to the one that needed no cleaning. The rest get a suffix.
     """
+    if style.is_verbatim:
+        return {tool: tool for tool in tools}
     prefix = style.prefix(server)
     rivals = tuple(
         theirs
@@ -117,7 +122,7 @@ class Spellings(NamedTuple):
 
 
 def spellings(server: str, tool: str, name: str) -> Spellings:
-    for_globs = {name, f"mcp__{server}__{tool}", f"{server}_{tool}"}
+    for_globs = {name, f"mcp__{server}__{tool}", f"{server}_{tool}"} - {""}
     literal = {f"mcp__{server}", QUALIFIED.prefix(server)[:-2]}  # Claude Code's "the whole server"
     for style in (QUALIFIED, FLAT, GATEWAY):
         suffixed = style.suffixed(server, tool)

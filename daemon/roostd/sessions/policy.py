@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from roostd.config.entries import Keys
+from roostd.config.keys import Keys
+from roostd.mcp import kinds
 from roostd.sessions import naming
 
 Globs = tuple[str, ...]
@@ -69,10 +70,35 @@ class Policy(NamedTuple):
     deny: Globs = ()
     ask: Globs = ()
 
-    def for_entry(self, keys: Keys) -> "Policy":
+    def for_entry(self, keys: Keys, only: str | None = None) -> "Policy":
+        """In a session that has `only` that server, a filter may use the tools' own names."""
+
+        def widened(globs: Globs) -> Globs:
+            return (*globs, *(f"mcp__{only}__{glob}" for glob in globs if only))
+
         return self._replace(
+            base=self.base and widened(self.base),
+            include=widened(self.include),
             enabled_tools=tuple(filter(None, (keys.enabled_tools, keys.include_tools))),
             disabled_tools=tuple(map(str.strip, keys.disabled_tools + keys.exclude_tools)),
+        )
+
+    def judge_item(
+        self, kind: kinds.Kind | None, server: str, key: str, name: str
+    ) -> Verdict | None:
+        """Rules name tools. All else goes by the verdict on the whole server."""
+        if self == _ALLOWS_ALL:
+            return None
+        return _judge_once(
+            self, server, key if kind == kinds.TOOLS else None, name if name != key else ""
+        )
+
+    def judge_server(self, server: str) -> Verdict | None:
+        """The verdict that any tool would get, whatever its name."""
+        whole = self._replace(enabled_tools=(), disabled_tools=())
+        verdicts = [whole.judge(server, tool, "") for tool in ("0" * 9, "z" * 9)]
+        return (
+            max(filter(None, verdicts), key=lambda v: v.needs_approval) if all(verdicts) else None
         )
 
     def judge(self, server: str, tool: str, name: str) -> Verdict | None:
@@ -96,3 +122,8 @@ class Policy(NamedTuple):
 
 
 _ALLOWS_ALL = Policy()
+
+
+@functools.lru_cache(maxsize=4096)
+def _judge_once(policy: Policy, server: str, tool: str | None, name: str) -> Verdict | None:
+    return policy.judge_server(server) if tool is None else policy.judge(server, tool, name)

@@ -6,8 +6,9 @@ import sqlite3
 
 from roost_protocol import schemas
 from roostd.mcp import wire
-from roostd.sessions.toolset import Toolset
+from roostd.sessions.offer import Offer
 from roostd.sessions.views import Route, View
+from roostd.tasks import Tasks
 
 # A description's first sentence says what the tool does; the rest often names other tools.
 _WEIGHTS = {"name": 5, "server": 3, "title": 2, "summary": 3, "details": 1, "parameters": 0.5}
@@ -53,7 +54,7 @@ _GROUP_OF = {word: group for group in _SYNONYMS for word in group}
 
 class Index:
     def __init__(self, routes: list[Route]) -> None:
-        self._routes = routes
+        self._routes = routes = [route for route in routes if route.is_for_model]
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         columns = ", ".join(_WEIGHTS)
         self._database.execute(
@@ -85,19 +86,20 @@ class Index:
         self._database.close()
 
 
+_building = Tasks("search")
 _indexes: dict[tuple[View, ...], asyncio.Task[Index]] = {}
 
 
-async def search(tools: Toolset, query: str, limit: int) -> list[Route]:
+async def search(tools: Offer, query: str, limit: int) -> list[Route]:
     """Sessions that see the same tools share an index, which is built off the event loop."""
     building = _indexes.pop(tools.views, None)
-    building = building or asyncio.create_task(asyncio.to_thread(Index, tools.listed()))
+    building = building or _building.start(asyncio.to_thread(Index, tools.listed()))
     _indexes[tools.views] = building
     if len(_indexes) > _KEPT_INDEXES:
         del _indexes[next(iter(_indexes))]
     found = (await asyncio.shield(building)).search(query, limit)
     exact = tools.routes.get(query.strip())
-    if exact and exact.is_listed:
+    if exact and exact.is_listed and exact.is_for_model:
         found = [exact, *(route for route in found if route is not exact)][:limit]
     return found
 
@@ -105,13 +107,13 @@ async def search(tools: Toolset, query: str, limit: int) -> list[Route]:
 def _columns(route: Route) -> tuple[str, ...]:
     parameters = " ".join(
         f"{_with_humps_split(each.name)} {each.description} {' '.join(map(str, each.choices))}"
-        for each in schemas.properties(route.tool.schema())
+        for each in schemas.properties(route.item.schema())
     )
-    names = map(_with_humps_split, (route.tool.name, route.server))
-    fields = route.tool.fields
+    names = map(_with_humps_split, (route.item.key, route.server))
+    fields = route.item.fields
     annotated_title = wire.dig(wire.read(fields.get("annotations"), dict), "title")
     title = wire.read(fields.get("title"), str) or str(annotated_title or "")
-    summary, *details = _SENTENCE_END.split(route.tool.description().strip(), maxsplit=1)
+    summary, *details = _SENTENCE_END.split(route.item.description().strip(), maxsplit=1)
     return tuple(map(_spaced, (*names, title, summary, "".join(details), parameters)))
 
 

@@ -1,10 +1,10 @@
-"""A session: one client's config, its holds on servers, and its turns."""
+"""A session: one client's config, its leases on servers, and what they offer it."""
 
 import asyncio
-import functools
-import itertools
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import (
     BaseEvent,
@@ -14,157 +14,230 @@ from roost_protocol.events import (
     SessionStart,
     ToolEnd,
     ToolStart,
-    TurnEnd,
-    TurnStart,
 )
 from roost_protocol.methods.sessions import StartSession
 from roost_protocol.text import did_you_mean
-from roostd.config.loader import NOT_TRUSTED, Config
+from roostd.config.launch import Launch
+from roostd.config.loader import Config
 from roostd.events import EventBus, Listener, kinds_named
+from roostd.host.heritage import Heritage
+from roostd.mcp import kinds
+from roostd.mcp.call import Caller
+from roostd.mcp.eras import Era, Hello
+from roostd.mcp.kinds import Kind
+from roostd.servers.lease import ONE_SHOT, Holder, Lease
 from roostd.servers.pool import Pool
 from roostd.sessions import naming
 from roostd.sessions.announcer import Announcer
-from roostd.sessions.approvals import Approvals
-from roostd.sessions.deadlines import Deadlines
-from roostd.sessions.member import Member
+from roostd.sessions.offer import Offer
 from roostd.sessions.policy import Policy, split_globs
-from roostd.sessions.toolset import Toolset
+from roostd.sessions.resources import Resources
+from roostd.sessions.turns import Turns
+from roostd.sessions.views import Outlook, View, view_of
+
+# How long a list waits for a server that has never given one.
+LIST_SECONDS = 20
 
 # A caller knows when its own calls start and end.
 _DEFAULT_EVENTS = kinds_named(None) - {ToolStart, ToolEnd}
 
 
+class Client(NamedTuple):
+    """Whom a session serves. With `only`, it has that one server and no other."""
+
+    caller: Caller
+    listener: Listener
+    heritage: Heritage
+    style: naming.Style | None = None
+    only: str | None = None
+
+
 class Session:
+    """It has no leases until it is told who its client is, by `greet`."""
+
     def __init__(
         self,
         session_id: str,
         request: StartSession,
         config: Config,
-        style: naming.Style | None,
+        client: Client,
         pool: Pool,
         bus: EventBus,
-        owner: Listener,
     ) -> None:
         self.id = session_id
+        self.request = request
         self.config = config
+        self.client = client
+        self.agent = request.client
+        self.hello = Hello()
         # Fixed for the session's life, or a change of settings would rename tools under a model.
-        self.style = style or naming.STYLES[request.naming or config.settings.naming]
-        self.members: dict[str, Member] = {}
-        self.turns: dict[str, Toolset] = {}
-        self.deadlines = Deadlines()
-        self.approvals = Approvals(session_id, self.tell, can_ask=request.approvals)
+        self.style = client.style or naming.STYLES[request.naming or config.settings.naming]
+        self.leases: dict[str, Lease] = {}
+        self.turns = Turns(session_id, self.emit)
         self.announcer = Announcer(self)
         self.has_ended = False
-        self._request = request
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_end: Callable[[], None] = lambda: None
         self._pool = pool
         self._bus = bus
-        self._owner = owner
         self._wanted = _DEFAULT_EVENTS if request.events is None else kinds_named(request.events)
+        self._wanted_kinds: tuple[Kind, ...] = ()
         self._followed: set[str] = set()
-        self._tools: Toolset | None = None
-        self._turn_ids = itertools.count(1)
+        self._outlooks: dict[str, Outlook] = {}
+        self._views: dict[tuple[str, Kind], View] = {}
+        self._offers: dict[Kind, Offer] = {}
+        self._tools: Offer | None = None
+        self._changed = asyncio.Event()
 
         self.emit(SessionStart(request.cwd), len(request.cwd))
         self.emit(ExtensionRefreshed([]))
-        self._bind(config)
-        self.announcer.begin(warms_up=request.warm_up != "none")
+        self.announcer.announce_notes(config.notes)
+
+    def greet(self, hello: Hello) -> None:
+        """Takes a lease on each server. It starts none."""
+        self.hello = hello
+        self._bind(self.config, is_edit=False)
+
+    def warm_up(self, wanted: tuple[Kind, ...]) -> None:
+        """Sets about getting these lists from every server, and announces how that goes."""
+        if not self._wanted_kinds:
+            self.announcer.begin(warms_up=bool(wanted))
+        self._wanted_kinds = wanted
         self._prepare()
 
     @property
-    def tools(self) -> Toolset:
+    def tools(self) -> Offer:
         if self._tools is None:
-            self._tools = Toolset(self.members.values())
+            self._tools = self.offer(kinds.TOOLS)
         return self._tools
 
-    async def current_tools(self) -> Toolset:
-        """First lets the servers catch up that have announced a change, or whose list expired."""
-        relisters = (m.lease.server.relister for m in self.members.values() if m.lease)
-        if behind := [each.catch_up() for each in relisters if each and each.is_behind]:
+    def offer(self, kind: Kind) -> Offer:
+        """What the session has now. It asks no server."""
+        if kind not in self._offers:
+            views = (self.view(name, kind) for name in self.leases)
+            sources = {name: lease.launch.entry.source for name, lease in self.leases.items()}
+            self._offers[kind] = Offer(filter(None, views), sources)
+        return self._offers[kind]
+
+    async def current(self, kind: Kind, among: Iterable[str] | None = None) -> Offer:
+        """The offer, once the lists that are missing, changed or expired have been fetched.
+
+        Tools are the exception: only warm-up or a call starts a server for them.
+        """
+        leases = [self.lease(name) for name in (self.leases if among is None else among)]
+        leases = [lease for lease in leases if kind == kinds.TOOLS or self.may_use(lease.name)]
+        behind = [lease.catch_up(kind) for lease in leases if lease.is_behind(kind)]
+        if kind != kinds.TOOLS:
+            for lease in leases:
+                lease.want(kind)
+            behind.append(self.until(lambda: not any(e.awaits(kind) for e in leases), LIST_SECONDS))
+        if behind:
             await asyncio.gather(*behind)
-        return self.tools
+        return self.offer(kind)
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        """Waits for the servers to bring a condition about, or for the time to be up."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not (self.has_ended or condition()):
+                    await self._changed.wait()
+
+    def view(self, name: str, kind: Kind) -> View | None:
+        """None until that server's list is known."""
+        lease = self.leases[name]
+        if not (lease.catalog and (listing := lease.catalog.of(kind))):
+            return None
+        view = self._views.get((name, kind))
+        if view is None or view.listing is not listing:
+            view = view_of(listing, lease.launch.secrets, name, self._outlooks[name])
+            self._views[name, kind] = view
+        return view
+
+    def resources(self) -> Resources:
+        links = {
+            name: lease.server.links if lease.server else ()
+            for name, lease in self.leases.items()
+            if lease.offers(kinds.RESOURCES) and self.may_use(name)
+        }
+        return Resources(self.offer(kinds.RESOURCES), self.offer(kinds.TEMPLATES), links)
+
+    def era_of(self, name: str) -> Era | None:
+        introduction = self.leases[name].introduction if name in self.leases else None
+        return introduction.era if introduction else None
+
+    def policy(self, name: str) -> Policy:
+        return self._outlooks[name].policy
+
+    def may_use(self, name: str) -> bool:
+        """False if a rule or filter shuts out that whole server."""
+        verdict = self.policy(name).judge_server(name)
+        return verdict is None or verdict.needs_approval
+
+    def instructions(self) -> dict[str, str]:
+        """What each server says about how to use it."""
+        known = ((name, lease.introduction) for name, lease in self.leases.items())
+        return {
+            name: introduction.instructions
+            for name, introduction in known
+            if introduction and introduction.instructions
+            if self.may_use(name) or ((view := self.view(name, kinds.TOOLS)) and view.listed)
+        }
 
     def notes(self) -> list[str]:
         return self.config.notes + [note for view in self.tools.views for note in view.notes]
 
-    def member(self, name: str) -> Member:
+    def lease(self, name: str) -> Lease:
         if self.has_ended:
             raise RoostError(Code.CANCELLED, "The request was cancelled: its session has ended.")
-        if name not in self.members:
-            hint = did_you_mean(name, self.members) or " `roost status` lists the servers."
-            if name in self.config.untrusted_servers:
-                hint = f" It is skipped: {NOT_TRUSTED}"
+        if name not in self.leases:
+            hint = self.config.hint_for(lambda names: name in names)
+            hint = f" {hint}" if hint else did_you_mean(name, self.config.servers)
+            hint = hint or " `roost status` lists the servers."
             raise RoostError(Code.UNKNOWN_SERVER, f"Unknown server '{name}'.{hint}")
-        return self.members[name]
+        return self.leases[name]
 
     def emit(self, event: BaseEvent, size: int = 0) -> None:
         event.session_id = self.id
-        self._bus.publish(event, self._owner if type(event) in self._wanted else None, size)
+        self._bus.publish(
+            event, self.client.listener if type(event) in self._wanted else None, size
+        )
 
     def tell(self, event: BaseEvent) -> None:
         """Sends an event to this session's client and nobody else."""
         event.session_id = self.id
-        self._bus.tell(self._owner, event)
+        self._bus.tell(self.client.listener, event)
 
     def follow(self, name: str) -> None:
         """Sends the server's output to the client from now on, also after its entry changes."""
         self._followed.add(name)
-        if (member := self.members.get(name)) and member.lease:
-            member.lease.follow(lambda line: self.tell(ServerLog(name, line)))
-
-    def start_turn(self, tools: Toolset) -> str:
-        if len(self.turns) >= limits.OPEN_TURNS:
-            message = f"A session may have {limits.OPEN_TURNS} open turns. End one with turn.end."
-            raise RoostError(Code.LIMIT, message)
-        turn_id = f"{self.id}-t{next(self._turn_ids)}"
-        self.turns[turn_id] = tools
-        self.emit(TurnStart(turn_id, tools.count))
-        return turn_id
-
-    def turn(self, turn_id: str) -> Toolset:
-        if turn_id not in self.turns:
-            message = f"No open turn '{turn_id}' in this session. Begin one with turn.start."
-            raise RoostError(Code.UNKNOWN_TURN, message)
-        return self.turns[turn_id]
-
-    def end_turn(self, turn_id: str) -> None:
-        self.turn(turn_id)
-        del self.turns[turn_id]
-        self.emit(TurnEnd(turn_id))
+        if (lease := self.leases.get(name)) and lease.lender:
+            lease.lender.follow(lease, lambda line: self.tell(ServerLog(name, line)))
 
     def reload(self) -> None:
-        """Servers whose entries did not change get their new lease before they lose the old."""
-        old_members = self.members
-        self._bind(self.config.read_again())
+        """Reads the config again. A server whose launch is the same keeps running."""
+        before = set(self.leases)
+        self._bind(self.config.read_again(), is_edit=True)
         self.announcer.announce_notes(self.notes())
-        for name, old in old_members.items():
-            new = self.members.get(name)
-            is_same = bool(new and new.lease and old.lease and new.lease.slot is old.lease.slot)
-            if old.lease and old.lease.is_used and is_same:
-                self.members[name].require_lease().use()
-            if old.lease:
-                old.lease.release(is_outdated=not is_same)
         self._prepare()
         for name in self._followed:
             self.follow(name)
-        for member in self.members.values():
-            self.announcer.server_changed(member)
-        self.announcer.schedule()
+        for name in sorted(before | set(self.leases)) or [""]:
+            self._server_changed(name)
 
     def end(self, reason: str) -> None:
         self.has_ended = True
-        self.deadlines.cancel_all()
-        self.approvals.cancel_all()
-        self.announcer.warm.set()
-        for turn_id in list(self.turns):
-            self.end_turn(turn_id)
-        members, self.members, self._tools = self.members, {}, None
-        for member in members.values():
-            if member.lease:
-                member.lease.release()
+        self.on_end()
+        self.announcer.end()
+        self.turns.end_all()
+        leases, self.leases = self.leases, {}
+        for lease in leases.values():
+            lease.release()
+        self._views.clear()
+        self._forget_offers()
         self.emit(SessionEnd(reason))
 
-    def _bind(self, config: Config) -> None:
-        request = self._request
+    def _bind(self, config: Config, *, is_edit: bool) -> None:
+        request, only = self.request, self.client.only
         policy = Policy(
             base=None if request.tools is None else split_globs(request.tools),
             include=split_globs(request.include_tools),
@@ -172,23 +245,44 @@ class Session:
             deny=config.deny,
             ask=config.ask,
         )
-        holder = None if request.one_shot else self.id
-        all_servers = tuple(config.servers)
-        self.config, self.members, self._tools = config, {}, None
-        for name, configured in config.servers.items():
-            on_change = functools.partial(self._server_changed, name)
-            launch = configured if configured.can_start else None
-            lease = self._pool.lease(launch, config, holder, on_change) if launch else None
-            self.members[name] = Member(configured, lease, all_servers, self.style, policy)
+        launches = {name: each for name, each in config.servers.items() if only in (None, name)}
+        names, old = tuple(launches), self.leases
+        self.config, self.leases, self._views = config, {}, {}
+        self._outlooks = {
+            name: Outlook(names, self.style, policy.for_entry(launch.entry.keys, only))
+            for name, launch in launches.items()
+        }
+        for name, launch in launches.items():
+            is_same = name in old and old[name].renew(launch, config, self.hello)
+            self.leases[name] = old.pop(name) if is_same else self._lease(launch)
+        for lease in old.values():
+            lease.release(is_outdated=is_edit)
+        self._forget_offers()
+
+    def _lease(self, launch: Launch) -> Lease:
+        holder = Holder(
+            ONE_SHOT if self.request.one_shot else self.id,
+            self.id,
+            self.hello,
+            self.client.heritage,
+            self.client.caller,
+            self._server_changed,
+        )
+        return self._pool.lease(launch, self.config, holder)
 
     def _prepare(self) -> None:
         """An edit to one entry is no reason to revive another entry's dead server."""
-        if self._request.warm_up != "none":
-            for member in self.members.values():
-                if member.lease and not (member.lease.is_used and member.error):
-                    member.lease.prepare()
+        for name, lease in self.leases.items():
+            if self._wanted_kinds and not lease.wanted_kinds:
+                lease.prepare(self._wanted_kinds if self.may_use(name) else (kinds.TOOLS,))
 
     def _server_changed(self, name: str) -> None:
+        self._forget_offers()
+        self.announcer.server_changed(name)
+        self.on_change()
+
+    def _forget_offers(self) -> None:
+        self._offers.clear()
         self._tools = None
-        if member := self.members.get(name):
-            self.announcer.server_changed(member)
+        self._changed.set()
+        self._changed.clear()

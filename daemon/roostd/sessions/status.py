@@ -1,38 +1,65 @@
 """What `servers.list` reports. Reading it never starts or retries a server."""
 
-import asyncio
 import time
+from collections.abc import Iterable
 
 import msgspec
 
-from roost_protocol.records import ServerStatus
-from roostd.host import trees
-from roostd.sessions.member import Member
+from roost_protocol.records import Copy, ServerStatus
+from roostd.host.spawner import Spawner
+from roostd.mcp import kinds
+from roostd.servers import states
+from roostd.servers.lease import Lease
+from roostd.servers.server import Server
+from roostd.sessions.session import Session
 
 
-async def describe(members: list[Member], tags: range) -> list[ServerStatus]:
-    has_processes = any(member.lease and member.lease.server.child for member in members)
-    memory = await asyncio.to_thread(trees.memory_by_tag, tags) if has_processes else {}
-    return [_describe(member, memory) for member in members]
+async def describe(session: Session, names: Iterable[str], spawner: Spawner) -> list[ServerStatus]:
+    leases = [session.lease(name) for name in names]
+    has_processes = any(server.child for lease in leases for server in lease.copies())
+    memory = await spawner.memory() if has_processes else {}
+    return [_describe(session, lease, memory) for lease in leases]
 
 
-def _describe(member: Member, memory: dict[int, int]) -> ServerStatus:
+def _describe(session: Session, lease: Lease, memory: dict[int, int]) -> ServerStatus:
+    """The row is that of the session's own copy, or else of the liveliest that another has."""
+    copies = lease.copies()
+    main = lease.server or max(copies, key=lambda server: server.is_running, default=None)
     status = ServerStatus(
-        **msgspec.structs.asdict(member.entry.shown),
-        state=member.state,
-        error=member.error,
-        needs_trust=member.configured.needs_trust,
-        tool_count=len(member.view.listed) if member.view else 0,
+        **msgspec.structs.asdict(lease.launch.entry.shown),
+        state=lease.state,
+        error=lease.error,
+        needs_trust=lease.launch.needs_trust,
+        copies=[_copy(server, lease, memory) for server in copies],
     )
-    if member.lease:
-        server = member.lease.server
-        status.sessions = member.lease.slot.users
-        status.restarts = max(server.runs - 1, 0)
-        if server.child:
-            status.pid = server.child.pid
-            status.memory_bytes = memory.get(server.child.tag)
-        if server.client:
-            status.protocol = server.client.transport.version
-            status.era = "modern" if server.client.is_modern else "legacy"
-            status.uptime_seconds = round(time.monotonic() - server.connected_at, 3)
+    if main:
+        row = _copy(main, lease, memory)
+        status.state, status.error, status.needs_login = row.state, row.error, main.needs_login
+        status.pid, status.memory_bytes, status.sessions = (
+            row.pid,
+            row.memory_bytes,
+            len(row.sessions),
+        )
+        status.uptime_seconds, status.restarts = row.uptime_seconds, row.restarts
+        if row.uptime_seconds is not None and main.introduction:
+            status.protocol, status.era = main.introduction.version, main.introduction.era.name
+    if session.leases.get(lease.name) is lease and (view := session.view(lease.name, kinds.TOOLS)):
+        status.tool_count = len(view.listed)
+    elif main and main.catalog and (tools := main.catalog.of(kinds.TOOLS)):
+        status.tool_count = len(tools.items)
     return status
+
+
+def _copy(server: Server, lease: Lease, memory: dict[int, int]) -> Copy:
+    child = server.child
+    is_up = server.state in (states.State.CONNECTED, states.State.STUCK)
+    return Copy(
+        state=states.PUBLIC[server.state],
+        role=lease.lender.role_of(server) if lease.lender else "spare",
+        error=server.error,
+        pid=child.pid if child else None,
+        memory_bytes=memory.get(child.tag) if child else None,
+        uptime_seconds=round(time.monotonic() - server.connected_at, 3) if is_up else None,
+        restarts=max(server.runs - 1, 0),
+        sessions=lease.lender.sessions_of(server) if lease.lender else [],
+    )

@@ -1,6 +1,6 @@
 """Methods that begin and end a session, and answer its questions."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -30,16 +30,32 @@ class SessionStarted(Struct):
     agent: AgentSettings
 
 
+class ServerInstructions(Struct):
+    instructions: dict[str, str]
+
+
+class ListInstructions(InSession):
+    """Returns what each of the session's servers says about its use, by server. Starts none."""
+
+    method = "servers.instructions"
+    result = ServerInstructions
+
+
 class StartSession(SessionOptions, kw_only=True):
     """Starts a session. The connection gets its `events`: by default all but ToolStart and ToolEnd.
 
-    A project's `one_shot` sessions count as one for servers with `"share": "session"`.
+    A project's `one_shot` sessions count as one, whose servers linger. `approvals` and
+    `elicitation` say which questions the client answers; with `approves_for_agents` it is also
+    asked for agents that cannot ask their user. `client` names the program.
     """
 
     method = "session.start"
     result = SessionStarted
     warm_up: Literal["background", "wait", "none"] = "background"
     approvals: bool = False
+    elicitation: bool = False
+    approves_for_agents: bool = False
+    client: str | None = None
     one_shot: bool = False
     events: list[str] | None = None
 
@@ -58,12 +74,23 @@ class AnswerApproval(Params, kw_only=True):
     decision: Decision
 
 
-class AttachGateway(SessionOptions, kw_only=True):
-    """Starts a session and turns the connection into an MCP server for it, as `roost mcp` does.
+class AnswerElicitation(Params, kw_only=True):
+    """Answers an ElicitationRequested event. A field that is left out gets its default."""
 
-    `replay` holds the agent's `initialize` and `subscriptions/listen` lines after a reconnect.
+    method = "elicitation.answer"
+    elicitation_id: str
+    action: Literal["accept", "decline", "cancel"]
+    content: dict[str, Any] | None = None
+
+
+class AttachGateway(SessionOptions, kw_only=True):
+    """Opens the connection as an MCP server for a new session, as `roost mcp` does.
+
+    Only `daemon.info` may come before it. With `server`, it stands in for that one server. After a
+    reconnect, `replay` holds the lines with which the agent set up its conversation.
     """
 
     method = "gateway.attach"
+    server: str | None = None
     search: bool = False
     replay: list[str] = []

@@ -41,11 +41,14 @@ class Agent(Peer):
 
     def read(self):
         message = super().read()
-        jsonrpc_message_adapter.validate_python(message)
+        # The revision lets an error go without an id, which the SDK spells as null.
+        jsonrpc_message_adapter.validate_python(
+            message if "method" in message else {"id": None} | message
+        )
         if "method" in message:
             methods.parse_server_notification(message["method"], self.version, message["params"])
             return message
-        self.replies.append(message["id"])
+        self.replies.append(message.get("id"))
         if "result" in message:
             method = self._methods[message["id"]]
             methods.validate_server_result(method, self.version, message["result"])
@@ -66,7 +69,7 @@ class Agent(Peer):
             wanted = {"toolsListChanged": True, "promptsListChanged": True}
             self.send("subscriptions/listen", id, notifications=wanted)
             assert self.notification("notifications/subscriptions/acknowledged")["params"] == {
-                "notifications": {"toolsListChanged": True},
+                "notifications": wanted,
                 "_meta": {f"{KEY}subscriptionId": id},
             }
 

@@ -26,7 +26,8 @@ def test_filters_and_rules_hold(world, searches):
     assert {tool["name"] for tool in found} == {"a_free", "a_extra", "a_asked"}
     for tool, cause in causes.items():
         name = f"a_{tool}"
-        for refusal in [agent.call(name), *[agent.call("call_tool", name=name)] * searches]:
+        through_search = [agent.call("call_tool", name=name)] if searches else []
+        for refusal in [agent.call(name), *through_search]:
             assert refusal["isError"]
             assert cause in text_of(refusal)
     agent.call("a_free")
@@ -34,7 +35,7 @@ def test_filters_and_rules_hold(world, searches):
 
 
 @both_eras
-def test_search_offers_two_tools_that_reach_the_rest(world, version):
+def test_search_offers_a_few_tools_that_reach_the_rest(world, version):
     schema = {"type": "object", "properties": {"city": {"type": "string"}}}
     forecast = {"name": "forecast", "description": "Tells the weather.", "inputSchema": schema}
     servers = {"sky": world.fake_with([forecast | {"icons": [{"src": "data:,"}]}, "other"])}
@@ -42,7 +43,7 @@ def test_search_offers_two_tools_that_reach_the_rest(world, version):
     agent = Agent(world, "--search", version=version)
     agent.listen()
     assert "sky" in agent.introduction["instructions"]
-    assert list(agent.tools()) == ["search_tools", "call_tool"]
+    assert list(agent.tools()) == ["search_tools", "call_tool", "call_read_only_tool"]
     assert agent.search("weather") == {"tools": [forecast | {"name": "sky_forecast"}]}
     called = agent.call("call_tool", name="sky_forecast", arguments={"city": "Oslo"})
     assert json_of(called) == {"tool": "forecast", "arguments": {"city": "Oslo"}}

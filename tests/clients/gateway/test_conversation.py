@@ -12,7 +12,7 @@ def test_the_handshake_comes_before_warm_up_and_the_first_list_after(world, vers
     ready = world.root / "ready"
     world.configure(slow=fake("--wait-for", ready, startup_timeout_seconds=100), quick=fake())
     agent = Agent(world, version=version)
-    assert agent.introduction["capabilities"] == {"tools": {"listChanged": True}}
+    assert agent.introduction["capabilities"]["tools"] == {"listChanged": True}
     listing = agent.send("tools/list")
     assert text_of(agent.call("quick_echo", text="early")) == "early"
     assert listing not in agent.replies
@@ -43,7 +43,7 @@ def test_bad_messages_are_refused_and_run_nothing(world):
     agent.tools()
     agent.write(b"\nnot json\n")
     assert agent.reply(None)["error"]["code"] == -32700
-    for method in ("resources/list", "subscriptions/listen", "daemon.shutdown"):
+    for method in ("resources/shred", "subscriptions/listen", "daemon.shutdown"):
         assert agent.error(method)["code"] == -32601
     assert agent.error("tools/call")["code"] == -32602
     assert agent.error("tools/call", name=5)["code"] == -32602
@@ -113,12 +113,13 @@ def test_a_failed_call_is_a_result(world, version):
     world.configure(a=fake())
     agent = Agent(world, version=version)
     for result, cause in (
-        (agent.call("a_ecko"), "a_echo"),
         (agent.call("a_refuse", error={"code": -32602, "message": "no such row"}), "no such row"),
         (agent.call("a_crash"), "outcome unknown"),
     ):
         assert result["isError"]
         assert cause in text_of(result)
+    unknown = agent.error("tools/call", name="a_ecko")
+    assert (unknown["code"], "a_echo" in unknown["message"]) == (-32602, True)
 
 
 @both_eras
@@ -140,9 +141,9 @@ def test_only_open_subscriptions_to_tools_hear_of_changes(world):
     agent.tools()
     agent.listen("closed")
     agent.listen(0)
-    agent.send("subscriptions/listen", notifications={"promptsListChanged": True})
+    agent.send("subscriptions/listen", notifications={"promptsListChanged": True, "x": True})
     acknowledged = agent.notification("notifications/subscriptions/acknowledged")
-    assert acknowledged["params"]["notifications"] == {}
+    assert acknowledged["params"]["notifications"] == {"promptsListChanged": True}
     agent.notify("notifications/cancelled", requestId="closed")
     agent.call("a_add_tool", name="fresh")
     assert agent.change() == 0

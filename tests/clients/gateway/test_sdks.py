@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp.shared.exceptions import MCPError
 
 from tests.clients.gateway import odd
 from tests.clients.gateway.agent import LEGACY, MODERN, Agent
@@ -24,7 +25,8 @@ async def test_python_sdk(world, mode, version):
         assert client.protocol_version == version
         assert {tool.name for tool in (await client.list_tools()).tools} > ODD_NAMES
         assert (await client.call_tool("a_echo", {"text": "é🐓"})).content[0].text == "é🐓"
-        assert (await client.call_tool("a_missing")).is_error
+        with pytest.raises(MCPError, match="Unknown tool"):
+            await client.call_tool("a_missing")
         for result, texts in odd.RESULTS:
             given = await client.call_tool("a_give", {"result": result})
             assert [block.text for block in given.content] == texts
@@ -47,7 +49,7 @@ def test_typescript_sdk(world, mode, version):
     _costs_only_its_own_call, *given, missing, echoed = seen["results"]
     texts = [[block["text"] for block in result["content"]] for result in given]
     assert texts == [expected for _, expected in odd.RESULTS]
-    assert missing["isError"]
+    assert "Unknown tool" in str(missing)
     assert text_of(echoed) == "é🐓"
 
 

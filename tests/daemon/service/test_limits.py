@@ -75,7 +75,7 @@ def test_sessions_and_turns_are_bounded(world):
 
 
 def test_a_server_with_too_many_tools_fails_alone(world):
-    names = [f"t{index}" for index in range(limits.TOOLS_PER_SERVER + 1)]
+    names = [f"t{index}" for index in range(limits.ITEMS_PER_LIST + 1)]
     world.configure(f=world.fake_with(names), other=fake())
     session = world.session()
     assert "limit of 20000 tools" in status_of(session).error

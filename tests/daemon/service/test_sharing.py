@@ -45,8 +45,8 @@ def test_share_decides_who_gets_the_same_process(world, share, in_project, acros
 
 def test_another_token_means_another_process_but_another_terminal_does_not(world):
     world.configure(f=fake(env={"KEY": "${TOKEN}"}))
-    first = pid_of(world.session(env={"TOKEN": "a", "LANG": "C"}))
-    assert pid_of(world.session(env={"TOKEN": "a", "LANG": "POSIX"})) == first
+    first = pid_of(world.session(env={"TOKEN": "a", "TMUX_PANE": "%1"}))
+    assert pid_of(world.session(env={"TOKEN": "a", "TMUX_PANE": "%7"})) == first
     assert pid_of(world.session(env={"TOKEN": "b"})) != first
 
 

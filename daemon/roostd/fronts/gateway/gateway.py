@@ -1,234 +1,262 @@
-"""An MCP server, in both eras, that offers one session's tools to an agent.
+"""The front for agents: an MCP server, in both eras, and the caller of the agent's session.
 
-`roost mcp` relays the agent's lines here. Calls take the same path as those of the socket API.
+What it offers is up to its stand-in: one_server.py for `roost mcp NAME`, else all_servers.py.
 """
 
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
-import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import UNSET, Raw
 
-from roost_protocol.codec import (
-    EMPTY_OBJECT,
-    Members,
-    Message,
-    Notification,
-    RequestId,
-    decode_message,
-    encode_line,
-)
+from roost_protocol.codec import EMPTY_OBJECT, Failure, Members, RequestId, decode_message
 from roost_protocol.errors import Code, RoostError
-from roost_protocol.events import (
-    BaseEvent,
-    ExtensionRefreshed,
-    Info,
-    ServerStateChanged,
-    ToolUpdate,
-)
+from roost_protocol.events import BaseEvent, Info, ServerStateChanged
 from roost_protocol.methods.sessions import AttachGateway, SessionOptions, StartSession
-from roostd.calls import forward
-from roostd.events import event_line
-from roostd.fronts.api.connection import Connection
-from roostd.fronts.gateway import search_mode, shapes
-from roostd.host import trees
-from roostd.mcp import wire
+from roostd.calls.forward import Forwarder
+from roostd.daemon import Daemon
+from roostd.fronts.front import ClientChannel, Front
+from roostd.fronts.gateway.all_servers import AllServers
+from roostd.fronts.gateway.conversation import Asked, StandIn
+from roostd.fronts.gateway.news import News
+from roostd.fronts.gateway.one_server import OneServer
+from roostd.fronts.gateway.questions import Questions
+from roostd.mcp import eras, kinds, wire
+from roostd.mcp.call import Call
+from roostd.mcp.eras import Hello
+from roostd.rpc import refusals
+from roostd.rpc.peer import CANCELLED
 from roostd.servers import failures
 from roostd.sessions import naming
+from roostd.sessions.session import Client
 
-_EVENTS = ["Info", "ServerStateChanged", "ExtensionRefreshed", "ToolUpdate"]
-_CAPABILITIES = {"tools": {"listChanged": True}}
-_COMPLETE = Raw(b'"complete"')
-_FROM_LAST_DAEMON = object()
-
-
-class _Meta(Struct, gc=False):
-    version: str | None = field(default=None, name=wire.VERSION_KEY)
-    capabilities: Raw = field(default=Raw(), name=wire.CAPABILITIES_KEY)
-    progress_token: RequestId | None = field(default=None, name="progressToken")
+_EVENTS = ["Info", "ServerStateChanged"]
+_FIRST_WITHOUT_IDS = "2025-11-25"  # From here on, an error need not name a request.
 
 
-class _Params(Struct, rename="camel", gc=False):
-    """The params of every method that the gateway serves."""
+class Gateway(Front):
+    """Raises RoostError if the config cannot be read. `begin` follows at once."""
 
-    meta: _Meta | None = field(default=None, name="_meta")
-    name: str = ""
-    arguments: Raw = EMPTY_OBJECT
-    protocol_version: str = ""
-    request_id: RequestId | None = None
-    notifications: dict[str, Any] | None = None
-
-
-_decode_params = msgspec.json.Decoder(_Params | None).decode
-
-
-class Gateway:
-    def __init__(self, connection: Connection, request: AttachGateway) -> None:
-        daemon = connection.daemon
-        if (trees.tag_of(connection.pid) or 0) in daemon.spawner.tags:
+    def __init__(self, daemon: Daemon, channel: ClientChannel, request: AttachGateway) -> None:
+        super().__init__(daemon, channel)
+        if daemon.spawner.owns(channel.pid):
             raise RoostError(
                 Code.CONFIG, "This is Roost's own gateway, launched by Roost. Disable its entry."
             )
-        self._connection = connection
-        self._searches = request.search
-        self._is_attached = False
-        self._is_initialized = False
-        self._subscriptions: set[RequestId] = set()
-        self._progress_tokens: dict[RequestId | None, RequestId] = {}
-        # What the agent's tool list was made from. None until warm-up ends or it asks.
-        self._listed: object = None
+        self.version = eras.MODERN_VERSIONS[0]
+        self._replay = request.replay
+        self._on_note: Callable[[Info], None] = lambda _note: None
         self._failures: dict[str, str] = {}
+        self._has_greeted = False
 
-        options = {name: getattr(request, name) for name in SessionOptions.__struct_fields__}
         style = naming.GATEWAY._replace(is_flat=request.naming != "qualified")
+        heritage = daemon.heritage_of(channel.pid)
+        client = Client(
+            self, self, heritage, naming.VERBATIM if request.server else style, request.server
+        )
+        options = {name: getattr(request, name) for name in SessionOptions.__struct_fields__}
         start = StartSession(**options, events=_EVENTS)
-        self._session = daemon.start_session(start, self, style)
-        connection.sessions[self._session.id] = self._session
+        self.session = daemon.start_session(start, client, is_agent=True)
+        self._forwarder = Forwarder(self.session, daemon.approvers)
+        self._stand_in: StandIn = (
+            OneServer(self, request.server) if request.server else AllServers(self, request.search)
+        )
+        self._is_verbatim = request.server is not None
+        self._questions = Questions(self)
+        self._news = News(self, self, self._stand_in, is_verbatim=self._is_verbatim)
 
-    def take_over(self, replay: list[str]) -> None:
-        self._connection.dispatch = self._dispatch
-        self._is_attached = True
-        for note in self._session.config.notes:
+    def begin(self, on_note: Callable[[Info], None]) -> None:
+        """`on_note` gets what is for the user rather than the agent."""
+        self._on_note = on_note
+        for note in self.session.config.notes:
             self._pass_note(note)
-        for name, member in self._session.members.items():
-            self._report_failure(name, member.error)
-        for line in replay:
-            message = decode_message(line.encode())
-            self._is_initialized |= message.method == "initialize"
-            if message.method == wire.LISTEN:
-                self._subscribe(message.id, _params_of(message))
-        if replay:
-            self._listed = _FROM_LAST_DAEMON
+        for line in self._replay:
+            with contextlib.suppress(RoostError):
+                message = decode_message(line.encode())
+                self._news.resume(message.id)
+                key = message.id if message.method == wire.LISTEN else object()
+                self.on_request(key, message.method or "", message.params, None)
+        if self._replay:
+            self._open(eras.of_version(self.version))
+        self._replay = []
+
+    def dispatch(self, key: Hashable, method: str, params: Raw) -> None:
+        members = wire.members(params)
+        meta = wire.members(members.pop("_meta")) if "_meta" in members else {}
+        era = eras.of_request(meta) if meta else eras.LEGACY
+        asked = Asked(key, method, members, meta, era)
+        if method in (wire.INITIALIZE, wire.DISCOVER):
+            return self._introduce(asked)
+        if method == wire.PING:
+            return self.reply(key, era.dress(method, {}))
+        if not self._has_greeted or (era.is_modern and not self._questions.is_open):
+            self._greet(asked, eras.MODERN_VERSIONS[0] if era.is_modern else None)
+            self._open(era)
+        if method in _OWN_METHODS and self._serve_own(asked):
+            return None
+        if "requestState" in members and self._questions.resume(asked):
+            return None
+        return self._stand_in.aim(self.new_call(asked))
+
+    def new_call(self, asked: Asked, name: str = "") -> Call:
+        if not name and (kind := kinds.USED_BY.get(asked.method)):
+            name = wire.read_text(asked.params.get(kind.key))
+        call = Call(self, asked.key, asked.method, name, asked.params, asked.meta)
+        if asked.era.is_modern:
+            call.era, call.takes_rounds, call.hello = asked.era, True, self._hello_of(asked)
+            call.log_level = wire.read(asked.meta.get(eras.LOG_LEVEL_KEY), str)
+        else:
+            call.hello, call.log_level = self.session.hello, self._news.log_level
+        return call
+
+    def forward(self, call: Call) -> None:
+        self.serving[call.id] = call
+        self._forwarder.forward(call)
+
+    async def result_of(self, call: Call) -> Members:
+        ended = asyncio.Event()
+        call.id = object()
+        call.on_end.append(lambda _: ended.set())
+        self._forwarder.forward(call)
+        try:
+            await ended.wait()
+        finally:
+            call.cancel()
+        if call.error:
+            raise call.error
+        return call.result or {}
+
+    def answer(self, asked: Asked, work: Callable[[], Awaitable[dict[str, Any]]]) -> None:
+        async def dressed() -> object:
+            return asked.era.dress(asked.method, await work())
+
+        self.serve(asked.key, asked.method, dressed)
+
+    # As the session's caller.
+
+    def finish(self, call: Call) -> None:
+        if self.serving.get(call.id) is not call:  # It is cancelled, parked or the gateway's own.
+            return None
+        try:
+            result = self._stand_in.result_for(call)
+        except RoostError as error:
+            return self.refuse(call.id, error)
+        return self.reply(call.id, call.era.dress(call.method, result))
+
+    def hear(self, server: str, method: str, params: Members, call: Call | None) -> None:
+        self._news.pass_on(server, method, params, call)
+
+    async def consult(
+        self, server: str, method: str, params: dict[str, Any], call: Call | None
+    ) -> Members:
+        if not self._is_verbatim and method not in Questions.METHODS:
+            raise refusals.no_such_method()
+        return await self._questions.put(
+            server, method, params, call, names_server=not self._is_verbatim
+        )
+
+    # As a front.
+
+    def on_notification(self, method: str, params: Raw, within: int | None) -> None:
+        if method == CANCELLED:
+            self.cancel(wire.read_id(wire.members(params), "requestId"))
+        elif method == wire.INITIALIZED:
+            self._open(eras.LEGACY)
+        elif method.startswith("notifications/"):
+            for lease in self.session.leases.values():
+                if method == wire.ROOTS_CHANGED:
+                    lease.roots_changed()
+                elif self._is_verbatim and lease.has_claimed and lease.server:
+                    lease.server.tell(method, params)
+
+    def refuse_unread(self, request_id: RequestId | None, error: RoostError) -> None:
+        """MCP allows no null id, and its older revisions no error without one."""
+        if request_id is not None:
+            super().refuse_unread(request_id, error)
+        elif self.version >= _FIRST_WITHOUT_IDS:
+            self.send(Failure(UNSET, error.to_wire()))
+        else:
+            self._pass_note(error.message)
+
+    def end_of_input(self) -> None:
+        self._news.end_streams()
+        super().end_of_input()
+
+    def end_sessions(self, reason: str) -> None:
+        self._questions.close()
+        self.daemon.end_session(self.session, reason)
+
+    def say_goodbye(self, reason: str) -> None:
+        self._news.end_streams()
+        super().say_goodbye(reason)
+        self.channel.close()
 
     def send_event(self, event: BaseEvent, line: bytes) -> None:
-        # An agent that heard of a change would list again, and so start the next daemon.
-        if not self._is_attached or self._is_stopping():
-            return
-        match event:
-            case ToolUpdate() if event.request_id in self._progress_tokens:
-                update = {
-                    "progress": event.progress,
-                    "total": event.total,
-                    "message": event.message,
-                }
-                params: dict[str, Any] = {k: v for k, v in update.items() if v is not None}
-                params["progressToken"] = self._progress_tokens[event.request_id]
-                self._notify(wire.PROGRESS, params)
-            case Info():
-                self._pass_note(event.message)
-            case ServerStateChanged(state="connected"):
-                self._failures.pop(event.name, None)
-            case ServerStateChanged():
-                self._report_failure(event.name, event.error)
-            case ExtensionRefreshed():
-                listed, self._listed = self._listed, self._offer()
-                if listed not in (None, self._listed):
-                    self._announce_change()
+        if isinstance(event, Info):
+            self._pass_note(event.message)
+        elif isinstance(event, ServerStateChanged) and event.state == "connected":
+            self._failures.pop(event.name, None)
+        elif isinstance(event, ServerStateChanged):
+            self._report_failure(event.name, event.error)
 
-    async def _dispatch(self, connection: Connection, message: Message) -> object:
-        params = _params_of(message)
-        if message.id is None:
-            if message.method == wire.CANCELLED and params.request_id is not None:
-                self._cancel(params.request_id)
-            return None
-        is_modern = _check_modern(params.meta) or message.method == "server/discover"
-        result: dict[str, Any] = {}
-        match message.method:
-            case "tools/call":
-                result = await self._call(message.id, params, is_modern)
-            case "tools/list":
-                result = await self._list(is_modern)
-            case "initialize":
-                return self._initialize(params)
-            case "server/discover":
-                result = self._introduction() | _uncached()
-                result["supportedVersions"] = wire.MODERN_VERSIONS
-            case wire.LISTEN if is_modern:
-                self._listen(message.id, params)
-            case "ping":
-                pass
-            case _:
-                raise RoostError(Code.METHOD_NOT_FOUND, "Method not found")
-        if is_modern:
-            result["resultType"] = _COMPLETE
-        return result
+    def _introduce(self, asked: Asked) -> None:
+        asked.era = eras.MODERN if asked.method == wire.DISCOVER else eras.LEGACY
+        wanted = wire.read(asked.params.get("protocolVersion"), str)
+        version = wanted if wanted and wanted in asked.era.versions else asked.era.versions[0]
+        if not (asked.era.is_modern and self._questions.is_open):
+            self.version = version
+            self._greet(asked, version)
 
-    def _initialize(self, params: _Params) -> dict[str, Any]:
-        self._is_initialized = True
-        is_known = params.protocol_version in wire.LEGACY_VERSIONS
-        return self._introduction() | {
-            "protocolVersion": params.protocol_version if is_known else wire.LEGACY_VERSIONS[0],
-            "serverInfo": wire.IMPLEMENTATION,
-        }
+        async def introduce() -> dict[str, Any]:
+            introduction = await self._stand_in.introduce(asked, version)
+            if asked.era.is_modern:
+                self._open(asked.era)
+            return introduction
 
-    def _introduction(self) -> dict[str, Any]:
-        paragraphs = [search_mode.guide(self._session)] if self._searches else []
-        if notes := shapes.notes(self._session):
-            paragraphs.append("\n- ".join(["Tell the user about these notes from Roost:", *notes]))
-        instructions = {"instructions": "\n\n".join(paragraphs)} if paragraphs else {}
-        return {"capabilities": _CAPABILITIES, **instructions}
+        self.answer(asked, introduce)
 
-    async def _list(self, is_modern: bool) -> dict[str, Any]:
-        session = self._session
-        listing: object
-        if self._searches:
-            listing = search_mode.listing(session)
-        else:
-            await session.announcer.warm.wait()
-            listing = shapes.listing(await session.current_tools(), is_modern)
-        if self._is_stopping():  # Warm-up was cut short, and an agent would keep the short list.
+    def _greet(self, asked: Asked, version: str | None) -> None:
+        """Servers are told the agent's capabilities. Under `roost mcp NAME`, its name too."""
+        modern = asked.era.is_modern
+        said = asked.meta if modern else asked.params
+        capabilities = said.get(eras.CAPABILITIES_KEY if modern else "capabilities")
+        client = wire.read(said.get(eras.CLIENT_INFO_KEY if modern else "clientInfo"), dict)
+        hello = Hello.of(wire.read(capabilities, dict), client, version)
+        self.session.agent = str(wire.dig(client, "name") or "")[:100] or self.session.agent
+        self._has_greeted = True
+        self.session.greet(hello if self._is_verbatim else Hello(hello.capabilities))
+        if asked.method != wire.DISCOVER or not self._stand_in.is_known_as_legacy():
+            self.session.warm_up(kinds.KINDS)
+        for name, lease in self.session.leases.items():
+            self._report_failure(name, lease.error)
+
+    def _open(self, era: eras.Era) -> None:
+        """The agent is now ready for notifications and requests."""
+        self._questions.open(era)
+        self._news.open(era)
+
+    def _hello_of(self, asked: Asked) -> Hello:
+        """A modern agent declares its capabilities anew with each request."""
+        spelt = bytes(asked.meta.get(eras.CAPABILITIES_KEY, EMPTY_OBJECT))
+        return self.session.hello._replace(capabilities=spelt)
+
+    def _serve_own(self, asked: Asked) -> bool:
+        """Serves a request that need not reach a server. False if this one must, after all."""
+        if kind := kinds.LISTED_BY.get(asked.method):
+            self.serve(asked.key, asked.method, lambda: self._list(asked, kind))
+            return True
+        return self._news.serve(asked)
+
+    async def _list(self, asked: Asked, kind: kinds.Kind) -> object:
+        listed = await self._stand_in.list(asked, kind)
+        if self.daemon.stop_requested.done():  # An agent would keep a list that was cut short.
             raise RoostError(Code.DAEMON_UNAVAILABLE, "The daemon is stopping. Try again.")
-        self._listed = self._offer()
-        return {"tools": listing, **(_uncached() if is_modern else {})}
-
-    def _is_stopping(self) -> bool:
-        return self._connection.daemon.stop_requested.done()
-
-    def _offer(self) -> object:
-        """Changes whenever the tool list does."""
-        session = self._session
-        return search_mode.guide(session) if self._searches else session.tools.views
-
-    async def _call(self, request_id: RequestId, params: _Params, is_modern: bool) -> Members:
-        name, arguments = params.name, params.arguments
-        if not name:
-            raise RoostError(Code.INVALID_PARAMS, "Invalid params: `name` is missing.")
-        if params.meta and params.meta.progress_token is not None:
-            self._progress_tokens[request_id] = params.meta.progress_token
-        try:
-            if self._searches and name == search_mode.SEARCH:
-                return await search_mode.run_search(self._session, arguments)
-            if self._searches and name == search_mode.CALL:
-                name, arguments = search_mode.unwrap_call(arguments)
-            result = await forward.call_tool(self._session, request_id, name, arguments)
-        except RoostError as error:
-            return shapes.text_result(error.message, is_error=True)
-        finally:
-            self._progress_tokens.pop(request_id, None)
-        return shapes.adapt_result(result, is_modern)
-
-    def _cancel(self, request_id: RequestId) -> None:
-        self._subscriptions.discard(request_id)
-        self._progress_tokens.pop(request_id, None)
-        self._connection.cancel(request_id, replies=False)
-
-    def _listen(self, request_id: RequestId, params: _Params) -> None:
-        honoured = {"toolsListChanged": True} if self._subscribe(request_id, params) else {}
-        meta = {wire.SUBSCRIPTION_KEY: request_id}
-        self._notify(wire.SUBSCRIBED, {"notifications": honoured, "_meta": meta})
-        # To the agent the request stays open. It gets no reply, so it needs no task.
-        self._connection.cancel(request_id, replies=False)
-
-    def _subscribe(self, request_id: RequestId | None, params: _Params) -> bool:
-        if request_id is None or not wire.dig(params.notifications, "toolsListChanged"):
-            return False
-        self._subscriptions.add(request_id)
-        return True
-
-    def _announce_change(self) -> None:
-        if self._is_initialized:
-            self._notify(wire.TOOLS_CHANGED, {})
-        for subscription in self._subscriptions:
-            self._notify(wire.TOOLS_CHANGED, {"_meta": {wire.SUBSCRIPTION_KEY: subscription}})
+        if listed is None:
+            self._stand_in.aim(self.new_call(asked))
+            return None
+        self._news.note_listed(kind)
+        return asked.era.dress(asked.method, listed)
 
     def _report_failure(self, name: str, error: str | None) -> None:
         if error and self._failures.get(name) != error:  # Retries that fail alike are not news.
@@ -236,36 +264,8 @@ class Gateway:
             self._pass_note(failures.note(name, error))
 
     def _pass_note(self, note: str) -> None:
-        """The relay writes events to its stderr."""
-        self._connection.send(event_line(Info(note[:8000])))
-
-    def _notify(self, method: str, params: dict[str, Any]) -> None:
-        self._connection.send(encode_line(Notification(method, params)))
+        if not self.daemon.stop_requested.done():
+            self._on_note(Info(note[:8000]))
 
 
-def _params_of(message: Message) -> _Params:
-    try:
-        return _decode_params(message.params) or _Params()
-    except msgspec.DecodeError as error:
-        raise RoostError(Code.INVALID_PARAMS, f"Invalid params: {error}.") from None
-
-
-def _check_modern(meta: _Meta | None) -> bool:
-    if meta is None or meta.version in wire.LEGACY_VERSIONS:
-        return False
-    if meta.version is None:
-        if meta.capabilities:
-            raise RoostError(Code.INVALID_PARAMS, f"_meta lacks {wire.VERSION_KEY}")
-        return False
-    if meta.version not in wire.MODERN_VERSIONS:
-        data = {"supported": wire.MODERN_VERSIONS + wire.LEGACY_VERSIONS, "requested": meta.version}
-        raise RoostError(wire.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-    if not meta.capabilities:
-        raise RoostError(Code.INVALID_PARAMS, f"_meta lacks {wire.CAPABILITIES_KEY}")
-    return True
-
-
-def _uncached() -> dict[str, Any]:
-    """Asking again is cheap, and an edit to the config can change the answer at any time."""
-    meta = {wire.SERVER_INFO_KEY: wire.IMPLEMENTATION}
-    return {"ttlMs": 0, "cacheScope": "private", "_meta": meta}
+_OWN_METHODS = {*kinds.LISTED_BY, *News.METHODS}

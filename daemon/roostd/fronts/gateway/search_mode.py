@@ -1,4 +1,4 @@
-"""The two tools that `roost mcp --search` offers in place of all the others."""
+"""The three tools that `roost mcp --search` offers in place of all the others."""
 
 from typing import Annotated, Any, TypeVar
 
@@ -7,13 +7,19 @@ from msgspec import Meta, Raw, Struct
 
 from roost_protocol.codec import EMPTY_OBJECT, Members
 from roost_protocol.errors import Code, RoostError
-from roostd.fronts.gateway.shapes import adapt_tool, notes, text_result
+from roostd.calls import lookup
+from roostd.fronts.gateway import notes
+from roostd.fronts.gateway.shapes import adapt_tool, text_result
+from roostd.mcp import eras, kinds, wire
+from roostd.mcp.call import Call
 from roostd.sessions.session import Session
 
 T = TypeVar("T")
 
 SEARCH = "search_tools"
 CALL = "call_tool"
+CALL_READ_ONLY = "call_read_only_tool"
+NAMES = (SEARCH, CALL, CALL_READ_ONLY)
 
 # The rest of a tool is for the agent's program, which never sees what a search finds.
 _FOR_THE_MODEL = ("name", "description", "inputSchema", "annotations")
@@ -32,7 +38,7 @@ class _Call(Struct, forbid_unknown_fields=True):
 
 
 def guide(session: Session) -> str:
-    names = ", ".join(name for name, member in session.members.items() if member.lease)
+    names = ", ".join(name for name, lease in session.leases.items() if lease.lender)
     return f"Find the tools of these servers with {SEARCH}, then run one with {CALL}: {names}."
 
 
@@ -57,6 +63,12 @@ def listing(session: Session) -> list[dict[str, Any]]:
             "description": f"Runs a tool found with {SEARCH}. Arguments follow its inputSchema.",
             "inputSchema": {"type": "object", "properties": call, "required": ["name"]},
         },
+        {
+            "name": CALL_READ_ONLY,
+            "description": f"Like {CALL}, for a tool with readOnlyHint. Prefer it for those.",
+            "inputSchema": {"type": "object", "properties": call, "required": ["name"]},
+            "annotations": {"readOnlyHint": True},
+        },
     ]
 
 
@@ -64,20 +76,34 @@ async def run_search(session: Session, arguments: Raw) -> Members:
     from roostd.sessions.search import search
 
     wanted = _arguments(arguments, _Search)
-    await session.announcer.warm.wait()
-    found = await search(await session.current_tools(), wanted.query, wanted.limit)
-    whole = (adapt_tool(route, is_modern=True) for route in found)
+    found = await search(await session.current(kinds.TOOLS), wanted.query, wanted.limit)
+    whole = (
+        adapt_tool(route.item.fields, eras.MODERN, has_tasks=False) | {"name": route.name}
+        for route in found
+    )
     answer: dict[str, object] = {
         "tools": [{key: tool[key] for key in _FOR_THE_MODEL if key in tool} for tool in whole]
     }
-    if missing := notes(session):
+    if missing := notes.current(session):
         answer["notes"] = missing
     return text_result(msgspec.json.encode(answer).decode())
 
 
-def unwrap_call(arguments: Raw) -> tuple[str, Raw]:
-    call = _arguments(arguments, _Call)
-    return call.name, call.arguments
+async def unwrap(session: Session, call: Call) -> None:
+    """Turns a call of `call_tool` into a call of the tool that it names."""
+    inner = _arguments(call.params["arguments"], _Call)
+    if not wire.is_object(inner.arguments) and inner.arguments != wire.NULL:
+        raise RoostError(Code.INVALID_PARAMS, "`arguments` must be a JSON object.")
+    route = await lookup.find_route(session, kinds.TOOLS, inner.name)
+    hints = wire.members(route.item.fields.get("annotations"))
+    if not route.is_for_model:
+        raise RoostError(Code.DENIED, f"Tool '{inner.name}' is only for its server's app.")
+    # An agent runs this one unasked, so it must refuse all that would have needed approval.
+    if call.name == CALL_READ_ONLY and hints.get("readOnlyHint") != wire.TRUE:
+        raise RoostError(Code.DENIED, f"Tool '{inner.name}' is not read-only. Run it with {CALL}.")
+    arguments = EMPTY_OBJECT if inner.arguments == wire.NULL else inner.arguments
+    call.name = inner.name
+    call.params |= {"name": inner.name, "arguments": arguments}
 
 
 def _arguments(raw: Raw, kind: type[T]) -> T:

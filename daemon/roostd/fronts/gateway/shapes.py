@@ -9,11 +9,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from roost_protocol.codec import EMPTY_OBJECT, Members
-from roostd.mcp import wire
+from roost_protocol.errors import Code, RoostError
+from roostd.mcp import eras, kinds, wire
+from roostd.mcp.call import Call
 from roostd.servers import failures
+from roostd.sessions import resources
 from roostd.sessions.session import Session
-from roostd.sessions.toolset import Toolset
-from roostd.sessions.views import Route, encode_items, join_items
+from roostd.sessions.views import Route, View, encode_items, join_items
 
 _NO_CONTENT = Raw(b"[]")
 
@@ -25,30 +27,124 @@ class _Icon(Struct, rename="camel"):
     theme: Literal["light", "dark"] = "light"
 
 
+class _Execution(Struct, rename="camel"):
+    task_support: Literal["forbidden", "optional", "required"] = "forbidden"
+
+
+class _Argument(Struct):
+    name: str
+    description: str = ""
+    required: bool = False
+
+
 _TOOL_TYPES: dict[str, Any] = {
     "title": str,
     "annotations": dict,
     "icons": list[_Icon],
     "outputSchema": dict,
+    "execution": _Execution,
     "_meta": dict,
 }
+_ITEM_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("name", "title", "description", "mimeType"), str),
+    **dict.fromkeys(("annotations", "_meta"), dict),
+    "icons": list[_Icon],
+    "arguments": list[_Argument],
+    "size": float,
+}
+_BLOCKS_IN = {kinds.CALL: "content", kinds.GET: "messages"}
+_BLOCKS_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+_NEWEST_BLOCKS = max(_BLOCKS_SINCE.values())
 _ANNOTATION_TYPES: dict[str, Any] = {
     "title": str,
     **{f"{hint}Hint": bool for hint in ("readOnly", "destructive", "idempotent", "openWorld")},
 }
 
 
-def listing(tools: Toolset, is_modern: bool) -> Raw:
-    for view in tools.views:
-        if is_modern not in view.encodings:
-            view.encodings[is_modern] = encode_items(
-                adapt_tool(each, is_modern) for each in view.listed
+def listing(session: Session, kind: kinds.Kind, era: eras.Era, extra: list[Any]) -> Raw:
+    """A session's list under its own names. A view is encoded once for all who share it."""
+    parts = []
+    contested = session.resources().contested if kind != kinds.PROMPTS else set()
+    for view in session.offer(kind).views:
+        has_tasks = session.era_of(view.server) is era
+        key = (era, has_tasks)
+        if contested or key not in view.encodings:
+            encoded = encode_items(
+                _adapt(view, route, era, has_tasks, contested) for route in view.listed
             )
-    return join_items(view.encodings[is_modern] for view in tools.views)
+            parts.append(encoded if contested else view.encodings.setdefault(key, encoded))
+        else:
+            parts.append(view.encodings[key])
+    return join_items([*parts, encode_items(extra)])
 
 
-def adapt_result(result: Members, is_modern: bool) -> Members:
-    """Changes the envelope to fit the agent's era. What the tool produced stays as it is."""
+def _adapt(view: View, route: Route, era: eras.Era, has_tasks: bool, contested: set[str]) -> object:
+    kind, fields = view.kind, route.item.fields
+    if kind == kinds.TOOLS:
+        tool = adapt_tool(fields, era, has_tasks=has_tasks) | {"name": route.name}
+        return _with_aliased_app(tool, route.server, contested) if contested else tool
+    name = resources.alias(route.server, route.name) if route.name in contested else route.name
+    return {"name": route.item.key} | _well_typed(fields, _ITEM_TYPES) | {kind.key: name}
+
+
+def _with_aliased_app(tool: dict[str, Any], server: str, contested: set[str]) -> dict[str, Any]:
+    meta = wire.read(tool.get("_meta"), dict) or {}
+    for holder, key in ((meta.get("ui"), "resourceUri"), (meta, "ui/resourceUri")):
+        if isinstance(holder, dict) and (uri := str(holder.get(key))) in contested:
+            holder[key] = resources.alias(server, uri)
+            tool["_meta"] = meta
+    return tool
+
+
+def failed_call(call: Call) -> Members:
+    """A tool's failure is for the model to read, so it is a result. Any other is an error."""
+    assert call.error
+    if call.method == kinds.CALL and "task" not in call.params:
+        return text_result(call.error.message, is_error=True)
+    is_missing = call.error.code in (Code.UNKNOWN_PROMPT, Code.UNKNOWN_RESOURCE, Code.DENIED)
+    if not is_missing or call.method not in kinds.USED_BY:
+        raise call.error
+    is_resource = kinds.USED_BY[call.method] == kinds.RESOURCES
+    code = call.era.missing_resource if is_resource else Code.INVALID_PARAMS
+    raise RoostError(code, call.error.message, call.error.data)
+
+
+def error_for(call: Call, server_era: eras.Era | None) -> RoostError:
+    """The server's own error. Only the code for a missing resource differs between the eras."""
+    assert isinstance(call.error, failures.Refusal)
+    error = call.error.original
+    if call.method == kinds.READ and server_era and error.code == server_era.missing_resource:
+        return RoostError(call.era.missing_resource, error.message, error.data)
+    return error
+
+
+def adapt_result(call: Call, result: Members, version: str, server_era: eras.Era | None) -> Members:
+    """Fits a result to the agent's revision. What a tool produced stays as it is, where it can."""
+    method = call.method
+    if server_era is not eras.MODERN:
+        result.pop("resultType", None)  # It means nothing in that era.
+    is_final = "task" not in result and result.get("resultType", eras.COMPLETE) == eras.COMPLETE
+    if method == kinds.CALL and is_final:
+        _repair_envelope(result, call.era.is_modern)
+    field = _BLOCKS_IN.get(method, "") if version < _NEWEST_BLOCKS else ""
+    if field and (blocks := wire.read(result.get(field), list[Raw])):
+        result[field] = wire.encode([_older_block(block, version) for block in blocks])
+    return result
+
+
+def _older_block(raw: Raw, version: str) -> object:
+    """A kind of block that the agent's revision lacks becomes text."""
+    block = wire.members(raw)
+    if "role" in block and "content" in block:
+        return block | {"content": _older_block(block["content"], version)}
+    kind = wire.read_text(block.get("type"))
+    if version >= _BLOCKS_SINCE.get(kind, ""):
+        return raw
+    told = {key: value for key, value in block.items() if key != "data"}
+    return {"type": "text", "text": msgspec.json.encode(told).decode()}
+
+
+def _repair_envelope(result: Members, is_modern: bool) -> None:
     content = result.setdefault("content", _NO_CONTENT)
     if memoryview(content)[0] != ord("["):
         text = wire.read(content, str) or bytes(content).decode()
@@ -57,11 +153,8 @@ def adapt_result(result: Members, is_modern: bool) -> Members:
         del result["_meta"]
     if (flag := result.get("isError", wire.FALSE)) not in (wire.TRUE, wire.FALSE):
         result["isError"] = wire.FALSE if bytes(flag) in (b"null", b"0", b'"false"') else wire.TRUE
-    if not is_modern:
-        result.pop("resultType", None)
-        if not wire.is_object(result.get("structuredContent", EMPTY_OBJECT)):
-            _move_to_text(result)
-    return result
+    if not is_modern and not wire.is_object(result.get("structuredContent", EMPTY_OBJECT)):
+        _move_to_text(result)
 
 
 def _move_to_text(result: Members) -> None:
@@ -80,23 +173,14 @@ def text_result(text: str, *, is_error: bool = False) -> Members:
     return {"content": Raw(content), "isError": wire.TRUE if is_error else wire.FALSE}
 
 
-def notes(session: Session) -> list[str]:
-    """Why tools are missing. A server's stderr, which follows the first line, is left out."""
-    failed = [
-        failures.note(name, member.error.partition("\n")[0])
-        for name, member in session.members.items()
-        if member.error
-    ]
-    return session.config.notes + failed
-
-
-def adapt_tool(route: Route, is_modern: bool) -> dict[str, Any]:
-    fields = _well_typed(route.tool.fields, _TOOL_TYPES)
-    fields["name"] = route.name
-    fields.pop("execution", None)  # It describes tasks, which the gateway does not offer.
+def adapt_tool(given: Members, era: eras.Era, *, has_tasks: bool) -> dict[str, Any]:
+    is_modern = era.is_modern
+    fields = _well_typed(given, _TOOL_TYPES)
+    if not has_tasks:  # It describes tasks, which do not cross from one era to the other.
+        fields.pop("execution", None)
     if annotations := wire.read(fields.get("annotations"), Members):
         fields["annotations"] = _well_typed(annotations, _ANNOTATION_TYPES)
-    schema = route.tool.schema()
+    schema = wire.read(given.get("inputSchema"), dict) or {}
     if (repaired := _repaired(schema)) != schema:
         fields["inputSchema"] = repaired
     # An agent checks results against this schema, so a repair could refuse a good result.

@@ -3,29 +3,26 @@
 import asyncio
 import base64
 import contextlib
-from collections.abc import Coroutine, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import aiohttp
 from multidict import CIMultiDict
 
 from roost_protocol import limits
-from roost_protocol.codec import EMPTY_OBJECT, Notification, encode_line
-from roost_protocol.errors import Code
+from roost_protocol.codec import Notification, Outgoing, Request, encode_line
+from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line
 from roostd.config.launch import Launch
-from roostd.mcp import wire
+from roostd.mcp import eras, headers, kinds, wire
+from roostd.rpc.errors import NoReply, Refused, Rejected, code_of
+from roostd.rpc.peer import CANCELLED
 from roostd.servers.channels import http_errors, network
+from roostd.servers.channels.base import TOO_LARGE, ServerChannel
+from roostd.servers.channels.http_errors import SessionExpired, SessionInDoubt
 from roostd.servers.channels.reopening import Reopening
 from roostd.servers.channels.sse import EventStream, EventTooLarge
-from roostd.servers.channels.transport import (
-    TOO_LARGE,
-    Refused,
-    Rejected,
-    Transport,
-    TransportError,
-)
 from roostd.servers.output import Output
+from roostd.tasks import Tasks
 
 _EVENT_STREAM = "text/event-stream"
 _BROKEN = (aiohttp.ClientError, OSError, ValueError)  # ValueError: a header that cannot be sent.
@@ -39,17 +36,20 @@ _STREAM_READ_BYTES = 64 * 1024
 _FLOOD_EVENTS = 16
 
 
-class HttpTransport(Transport):
+class HttpChannel(ServerChannel):
     is_http = True
 
     def __init__(self, launch: Launch, output: Output) -> None:
         super().__init__(launch, output)
         self._http: aiohttp.ClientSession | None = None
         self._session_id: str | None = None
-        self._tasks: set[asyncio.Task[object]] = set()
-        self._notices: set[asyncio.Task[object]] = set()
-        self._exchanges: dict[int, asyncio.Task[object]] = {}
-        self._listening: asyncio.Task[object] | None = None
+        self._is_expired = False
+        self._renewing = asyncio.Lock()
+        self._tasks = Tasks(launch.entry.name)
+        self._notices = Tasks(launch.entry.name)
+        self._exchanges: dict[Hashable, asyncio.Task[None]] = {}
+        self._subscriptions: set[Hashable] = set()
+        self._listening: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         try:
@@ -64,47 +64,41 @@ class HttpTransport(Transport):
 
     async def close(self) -> None:
         self.lose("it was stopped")
-        if self._notices:  # The last call's cancellation may be among them.
-            await asyncio.wait(self._notices, timeout=_COURTESY_SECONDS)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._notices.wait(_COURTESY_SECONDS)  # The last call's cancellation may be one.
+        await self._notices.close()
+        await self._tasks.close()
         if self._http:
             if self._session_id:
                 await self._tell("DELETE", None, _COURTESY_SECONDS)
             await self._http.close()
 
-    def send(
-        self, line: bytes, request_id: int | None = None, headers: Mapping[str, str] | None = None
-    ) -> None:
-        if request_id is not None:
-            self._exchanges[request_id] = self._run(self._exchange(request_id, line, headers))
-        elif self.is_usable and len(self._notices) < _MOST_NOTICES:
-            notice = self._run(self._tell("POST", line))
-            self._notices.add(notice)
-            notice.add_done_callback(self._notices.discard)
+    def send(self, message: Outgoing, within: Hashable = None) -> None:
+        if not self.is_usable:
+            return
+        if isinstance(message, Request):
+            if message.method == wire.LISTEN:
+                self._subscriptions.add(message.id)
+            self._exchanges[message.id] = self._tasks.start(self._exchange(message))
+            return
+        if isinstance(message, Notification) and message.method == CANCELLED:
+            if exchange := self._exchanges.pop(wire.dig(message.params, "requestId"), None):
+                exchange.cancel()
+            if self._is_modern:  # Closing the stream is the signal.
+                return
+        if len(self._notices) < _MOST_NOTICES:
+            self._notices.start(self._tell("POST", encode_line(message)))
 
-    async def announce_initialized(self) -> None:
-        # Awaited, since another connection could overtake it with the first request.
-        line = encode_line(Notification("notifications/initialized", {}))
-        if not _is_settled(await self._tell("POST", line)):
-            raise TransportError("it did not take the end of the handshake")
+    async def confirm_handshake(self, message: Notification) -> None:
+        if not _is_settled(await self._tell("POST", encode_line(message))):
+            raise NoReply("it did not take the end of the handshake")
         if self._listening:
             self._listening.cancel()
         if self.is_usable:
-            self._listening = self._run(self._listen())
+            self._listening = self._tasks.start(self._listen())
 
-    def cancel(self, request_id: int, method: str) -> None:
-        if exchange := self._exchanges.pop(request_id, None):
-            exchange.cancel()  # In the stateless era, closing the stream is the signal.
-        if self.version in wire.LEGACY_VERSIONS:
-            super().cancel(request_id, method)
-
-    def _run(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
-        task = self.loop.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+    @property
+    def _is_modern(self) -> bool:
+        return eras.of_version(self.version).is_modern
 
     def _request(
         self, method: str, body: bytes | None = None, extra: Mapping[str, str] | None = None
@@ -135,35 +129,94 @@ class HttpTransport(Transport):
                 return response.status
         return None
 
-    async def _exchange(
-        self, request_id: int, line: bytes, extra: Mapping[str, str] | None
-    ) -> None:
+    async def _exchange(self, request: Request) -> None:
         """Ends only when the request has its reply or its failure."""
-        response = None
         try:
-            async with self._request("POST", line, extra) as response:
+            await self._post_in_session(request)
+        except (NoReply, Refused, RoostError) as error:
+            self._exchanges.pop(request.id, None)
+            self.peer.fail(request.id, error)
+            if request.method in kinds.USED_BY and self._has_changed_era(error):
+                self._give_up(str(error))
+        finally:
+            self._exchanges.pop(request.id, None)
+            self._subscriptions.discard(request.id)
+
+    async def _post_in_session(self, request: Request) -> None:
+        """Sends a request again only if the server says that it no longer knows the session."""
+        if request.method == wire.INITIALIZE:
+            return await self._post(request)
+        await self._renew_if_expired()
+        session_id = self._session_id
+        try:
+            return await self._post(request)
+        except (SessionExpired, SessionInDoubt) as error:
+            if isinstance(error, SessionInDoubt) and request.method not in kinds.LISTED_BY:
+                self.peer.relist()  # A list is safe to repeat, and renews a session that is gone.
+                raise
+            self._is_expired |= session_id == self._session_id
+        await self._renew_if_expired()
+        return await self._post(request)
+
+    async def _renew_if_expired(self) -> None:
+        """Only the first caller opens a new session. If it fails or is cancelled, the next does."""
+        if not self._is_expired:
+            return
+        async with self._renewing:
+            if self._is_expired:
+                try:
+                    await self.peer.renew()
+                except (Refused, NoReply) as error:
+                    reason = f"its session expired, and a new one failed: {error}"
+                    self.loop.call_soon(self._give_up, reason)
+                    raise NoReply(reason) from None
+                self._is_expired = False
+
+    async def _post(self, request: Request) -> None:
+        assert isinstance(request.id, int)
+        request_id, response = request.id, None
+        extra = self._mirrored_headers(request)
+        try:
+            async with self._request("POST", encode_line(request), extra) as response:
                 if response.status >= 300:
                     raise await self._refusal(response, request_id, _opens_session(extra))
                 if _opens_session(extra):
                     self._session_id = response.headers.get("Mcp-Session-Id")
                 session_id = self._session_id
                 stream = await self._read_reply(response, request_id)
-            if stream and self.version not in wire.MODERN_VERSIONS:
+            if stream and not self._is_modern:
                 await self._resume(request_id, stream, session_id)
-            if self.is_waiting(request_id):
+            if request_id in self.peer.waiting:
                 cut_short = Rejected("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
                 raise cut_short if stream else http_errors.no_reply(response)
-        except (TransportError, Refused) as error:
-            self.fail(request_id, error)
+        except (NoReply, Refused):
+            raise
         except EventTooLarge:
-            self.fail(request_id, TransportError(TOO_LARGE, Code.LIMIT))
+            raise NoReply(TOO_LARGE, Code.LIMIT) from None
         except Exception as error:
             failure = (http_errors.broken if response else http_errors.from_exception)(error)
-            self.fail(request_id, failure)
             if failure.code is Code.SERVER_UNAVAILABLE:  # Nothing listens there.
-                self.give_up(str(failure))
-        finally:
-            self._exchanges.pop(request_id, None)
+                self.loop.call_soon(self._give_up, str(failure))
+            raise failure from None
+
+    def _mirrored_headers(self, request: Request) -> dict[str, str] | None:
+        if self._is_modern:
+            assert isinstance(request.params, dict)
+            return headers.for_request(request.method, request.params, self._mirrors_of)
+        return None if request.method in kinds.USED_BY else {"Mcp-Method": request.method}
+
+    def _mirrors_of(self, tool: str) -> headers.Mirrors:
+        return (self.tools[tool].mirrors or {}) if tool in self.tools else {}
+
+    def _has_changed_era(self, error: Exception) -> bool:
+        """What answers at a URL can be upgraded or rolled back between two calls."""
+        is_unrun = isinstance(error, Rejected) and error.code is Code.SERVER_UNAVAILABLE
+        return (self._is_modern and is_unrun) or code_of(error) == eras.UNSUPPORTED_VERSION
+
+    def _give_up(self, reason: str) -> None:
+        """Has the next call connect afresh, unless another still hopes for its reply."""
+        if not self.peer.waiting.keys() - self._subscriptions:
+            self.lose(reason)
 
     async def _refusal(
         self, response: aiohttp.ClientResponse, request_id: int, opens_session: bool
@@ -194,7 +247,7 @@ class HttpTransport(Transport):
 
     def _receive_text(self, text: Line, request_id: int | None) -> None:
         # Results are passed on as they are spelt, to readers that take one message a line.
-        self.receive(text.replace(b"\n", b" ") if b"\n" in text else text, request_id)
+        self.peer.receive(text.replace(b"\n", b" ") if b"\n" in text else text, request_id)
 
     async def _read_events(
         self, response: aiohttp.ClientResponse, stream: EventStream, request_id: int | None
@@ -210,7 +263,7 @@ class HttpTransport(Transport):
                             self._receive_text(event.data, request_id)
                         elif event.type == b"endpoint" and response.method == "POST":
                             raise http_errors.deprecated_transport()
-                    if request_id and not self.is_waiting(request_id) and not deadline.when():
+                    if request_id and request_id not in self.peer.waiting and not deadline.when():
                         deadline.reschedule(self.loop.time() + _COURTESY_SECONDS)
                     if len(events) > _FLOOD_EVENTS:
                         await asyncio.sleep(0)  # A read of buffered data gives no one else a turn.
@@ -225,7 +278,7 @@ class HttpTransport(Transport):
                 if response.content_type != _EVENT_STREAM:
                     return 415
                 if not stream.last_id:  # Nothing replays a change from before it opened.
-                    self.on_notification(wire.TOOLS_CHANGED, EMPTY_OBJECT)
+                    self.peer.relist()
                 await self._read_events(response, stream, request_id)
                 return 200
         return None
@@ -233,7 +286,7 @@ class HttpTransport(Transport):
     async def _resume(self, request_id: int, stream: EventStream, session_id: str | None) -> None:
         """Asks for the rest of a reply. That never repeats the request."""
         failures = 0
-        while self.is_waiting(request_id) and stream.last_id and failures < _RESUME_FAILURES:
+        while request_id in self.peer.waiting and stream.last_id and failures < _RESUME_FAILURES:
             await asyncio.sleep(max(stream.retry_seconds or _RESUME_SECONDS, 0.01))
             if session_id != self._session_id:  # Event ids mean nothing in another session.
                 return
@@ -261,7 +314,7 @@ class HttpTransport(Transport):
                 else:
                     break
             if has_worked:  # The session has probably expired, and a list renews it.
-                self.on_notification(wire.TOOLS_CHANGED, EMPTY_OBJECT)
+                self.peer.relist()
 
     async def _offers_endpoint(self) -> bool:
         """A server of the 2024 transport answers a GET with an `endpoint` event."""

@@ -12,7 +12,7 @@ from yarl import URL
 
 from roost_protocol import __version__, limits
 from roostd.config.launch import Launch, is_loopback
-from roostd.servers.channels.transport import TransportError
+from roostd.rpc.errors import NoReply
 
 _CONNECT_SECONDS = 30
 # Node and uvicorn close an idle connection after 5 s. A call sent just then would have an unknown
@@ -40,7 +40,7 @@ async def open_client(launch: Launch) -> aiohttp.ClientSession:
         try:
             tls = await asyncio.to_thread(_tls_context, env)
         except OSError as error:
-            raise TransportError(
+            raise NoReply(
                 f"the CA certificates could not be loaded ({error.strerror}). "
                 "Check SSL_CERT_FILE and NODE_EXTRA_CA_CERTS",
                 passing=False,
@@ -96,7 +96,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     if urllib.request.proxy_bypass_environment(host, exceptions):  # type: ignore[attr-defined]
         return None
     if proxy.startswith("socks"):
-        raise TransportError(
+        raise NoReply(
             "Roost cannot use a SOCKS proxy. Set HTTPS_PROXY to an HTTP proxy", passing=False
         )
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -2,24 +2,25 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any, cast
 
 import structlog
 
-from roost_protocol import limits
-from roost_protocol.errors import Code
+from roost_protocol.codec import Outgoing, encode_parts
 from roost_protocol.framing import Line, Oversized
 from roostd.config.launch import Launch
 from roostd.host import memory
-from roostd.host.spawner import Child, Spawner
-from roostd.host.trees import end_trees
+from roostd.host.descriptors import widen_pipe
+from roostd.host.heritage import Heritage
+from roostd.host.spawner import Spawner
+from roostd.rpc.errors import NoReply
 from roostd.rpc.lines import LineReader
-from roostd.servers.channels.transport import TOO_LARGE, Transport, TransportError
+from roostd.servers.channels.base import ServerChannel
 from roostd.servers.output import Output
+from roostd.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -31,13 +32,15 @@ _DEFAULT_PIPE_BYTES = 64 * 1024
 _STDERR_FLOOD_PAUSE_SECONDS = 0.005
 
 
-class StdioTransport(Transport):
-    def __init__(self, launch: Launch, output: Output, spawner: Spawner) -> None:
+class StdioChannel(ServerChannel):
+    def __init__(
+        self, launch: Launch, output: Output, spawner: Spawner, heritage: Heritage
+    ) -> None:
         super().__init__(launch, output)
-        self.child: Child | None = None
         self._spawner = spawner
+        self._heritage = heritage
         self._opening: asyncio.Task[None] | None = None
-        self._ending: asyncio.Task[None] | None = None
+        self._tasks = Tasks(launch.entry.name)
         self._pipes: list[Any] = []
         self._stdout = _Stdout(self)
         self._stderr = _Stderr(output)
@@ -51,29 +54,31 @@ class StdioTransport(Transport):
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             hint = " Check its #! line." if isinstance(error, FileNotFoundError) else ""
-            raise TransportError(f"could not be started: {cause}.{hint}") from None
+            raise NoReply(f"could not be started: {cause}.{hint}") from None
 
     async def close(self) -> None:
         self.lose("it was stopped")
         if self._opening:
             await asyncio.gather(self._opening, return_exceptions=True)
         if self.child:
-            if not await end_trees(range(self.child.tag, self.child.tag + 1), self._stdin.close):
+            if not await self.child.end(self._stdin.close):
                 log.error("a process survived SIGKILL", server=self.launch.entry.name)
             await asyncio.wait([self._stderr.ended], timeout=_LAST_WORDS_SECONDS)
             self._stdin.abort()
         for pipe in self._pipes:
             pipe.close()
         self._stdout.discard_input()
+        await self._tasks.close()
 
-    def send(
-        self, line: bytes, request_id: int | None = None, headers: Mapping[str, str] | None = None
-    ) -> None:
-        if len(line) > _DEFAULT_PIPE_BYTES:
+    def send(self, message: Outgoing, within: Hashable = None) -> None:
+        if not self.is_usable:
+            return
+        parts = encode_parts(message)
+        if len(parts) > 1:
             self.widen_pipes()
             memory.tidy_soon()
         if not self._stdin.is_closing():
-            self._stdin.write(line)
+            self._stdin.writelines(parts)
 
     def widen_pipes(self) -> None:
         """Only for servers with large messages: a user's pipes share a budget of 64 MiB."""
@@ -81,13 +86,12 @@ class StdioTransport(Transport):
             self._are_pipes_wide = True
             for pipe in self._pipes[:2]:
                 if not pipe.is_closing():
-                    with contextlib.suppress(OSError):
-                        fcntl.fcntl(pipe.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, limits.MIB)
+                    widen_pipe(pipe.get_extra_info("pipe"))
 
     def notice_end(self, _cause: object = None) -> None:
         if self.is_usable:
             self.is_usable = False
-            self._ending = asyncio.create_task(self._report_end())
+            self._tasks.start(self._report_end())
 
     async def _spawn(self) -> None:
         with contextlib.ExitStack() as childs_ends:
@@ -99,7 +103,9 @@ class StdioTransport(Transport):
             self._stdin = cast(asyncio.WriteTransport, self._pipes[0])
             launch = self.launch
             env = launch.baseline | launch.env
-            self.child = await self._spawner.spawn(launch.argv, launch.cwd, env, stdio)
+            self.child = await self._spawner.spawn(
+                launch.argv, launch.cwd, env, stdio, self._heritage
+            )
         self.child.exited.add_done_callback(self.notice_end)
 
     async def _pipe(
@@ -136,7 +142,7 @@ class StdioTransport(Transport):
 
 
 class _Stdin(asyncio.BaseProtocol):
-    def __init__(self, owner: StdioTransport) -> None:
+    def __init__(self, owner: StdioChannel) -> None:
         self._owner = owner
 
     def pause_writing(self) -> None:
@@ -151,21 +157,17 @@ class _Stdin(asyncio.BaseProtocol):
 
 
 class _Stdout(LineReader):
-    def __init__(self, owner: StdioTransport) -> None:
+    def __init__(self, owner: StdioChannel) -> None:
         super().__init__()
         self._owner = owner
         self.ended = self.loop.create_future()
 
     def lines_received(self, lines: list[Line | Oversized]) -> None:
-        for line in lines:
-            if isinstance(line, Oversized):
-                self._owner.output.note(TOO_LARGE)
-                self._owner.fail(line.id, TransportError(TOO_LARGE, Code.LIMIT))
-                continue
-            if len(line) > _DEFAULT_PIPE_BYTES:
-                self._owner.widen_pipes()
-                memory.tidy_soon()
-            self._owner.receive(line)
+        # Only the first line of a read can have begun in an earlier one, and so be long.
+        if lines and type(lines[0]) is bytearray and len(lines[0]) > _DEFAULT_PIPE_BYTES:
+            self._owner.widen_pipes()
+            memory.tidy_soon()
+        self._owner.peer.receive_lines(lines)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended.set_result(None)

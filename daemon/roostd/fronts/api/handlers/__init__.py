@@ -1,6 +1,25 @@
 """One handler for each params type of `roost_protocol.methods`. Importing them registers them."""
 
 from roostd.fronts.api.dispatch import dispatch
-from roostd.fronts.api.handlers import config, daemon, logins, servers, sessions, setup, tools
+from roostd.fronts.api.handlers import (
+    config,
+    daemon,
+    logins,
+    resources,
+    servers,
+    sessions,
+    setup,
+    tools,
+)
 
-__all__ = ["config", "daemon", "dispatch", "logins", "servers", "sessions", "setup", "tools"]
+__all__ = [
+    "config",
+    "daemon",
+    "dispatch",
+    "logins",
+    "resources",
+    "servers",
+    "sessions",
+    "setup",
+    "tools",
+]

@@ -91,7 +91,7 @@ async def check_config(request: Request, params: CheckConfig) -> Findings:
 
 def _in_force(request: Request, params: AboutServer) -> tuple[Config, Entry]:
     session = request.session(params)
-    return session.config, session.member(params.name).entry
+    return session.config, session.lease(params.name).launch.entry
 
 
 async def _edit(request: Request, edit: Callable[[], T]) -> T:

@@ -1,9 +1,5 @@
 """Handles the methods that are about the daemon itself, and the connection to it."""
 
-import os
-import time
-
-from roost_protocol import PROTOCOL_VERSION, __version__
 from roost_protocol.methods.base import Done
 from roost_protocol.methods.daemon import (
     Cancelled,
@@ -17,38 +13,30 @@ from roost_protocol.methods.daemon import (
 )
 from roostd.events import Interest, kinds_named
 from roostd.fronts.api.dispatch import Request, handler
+from roostd.rpc import refusals
 
 
 @handler
-async def cancel_request(request: Request, params: CancelRequest) -> Cancelled:
-    return Cancelled(request.connection.cancel(params.id))
+def cancel_request(request: Request, params: CancelRequest) -> None:
+    request.reply(Cancelled(request.connection.cancel(params.id, refusals.CANCELLED)))
 
 
 @handler
-async def subscribe(request: Request, params: Subscribe) -> None:
+def subscribe(request: Request, params: Subscribe) -> None:
     connection, since = request.connection, params.since
-    daemon = connection.daemon
+    daemon, bus = connection.daemon, connection.daemon.bus
     interest = Interest(params.session_id, kinds_named(params.types))
     is_other_daemon = params.instance not in (None, daemon.instance)
-    gap = since is not None and (is_other_daemon or not daemon.bus.can_replay(since))
-    connection.reply(request.request_id, Subscribed(daemon.instance, daemon.bus.seq, gap))
-    daemon.bus.subscribe(connection, interest, None if is_other_daemon else since)
+    gap = since is not None and (is_other_daemon or not bus.can_replay(since))
+    bus.subscribe(connection, interest)
+    request.reply(Subscribed(daemon.instance, bus.seq, gap))
+    if since is not None and not is_other_daemon:
+        bus.replay(connection, interest, since)
 
 
 @handler
 async def daemon_info(request: Request, params: DaemonInfo) -> DaemonStatus:
-    daemon = request.connection.daemon
-    return DaemonStatus(
-        version=__version__,
-        protocol=PROTOCOL_VERSION,
-        pid=os.getpid(),
-        instance=daemon.instance,
-        socket=daemon.socket_path,
-        uptime_seconds=round(time.monotonic() - daemon.started, 3),
-        sessions=len(daemon.sessions),
-        servers=sum(slot.server.is_running for slot in daemon.pool.slots.values()),
-        log_file=daemon.log_file,
-    )
+    return request.connection.daemon.status()
 
 
 @handler

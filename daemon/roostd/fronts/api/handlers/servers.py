@@ -1,5 +1,7 @@
 """Handles the methods that show and steer a session's servers."""
 
+import asyncio
+
 from roost_protocol.methods.servers import (
     ListServers,
     LogLines,
@@ -14,29 +16,34 @@ from roostd.sessions import status
 @handler
 async def list_servers(request: Request, params: ListServers) -> ServerList:
     session = request.session(params)
-    tags = request.connection.daemon.spawner.tags
-    servers = await status.describe(list(session.members.values()), tags)
+    servers = await status.describe(session, session.leases, request.connection.daemon.spawner)
     return ServerList(servers, session.notes())
 
 
 @handler
 async def restart_server(request: Request, params: RestartServer) -> object:
     session = request.session(params)
-    if session.member(params.name).lease is None:
+    if session.lease(params.name).lender is None:
         session.reload()  # Its command may have been installed since.
-    member = session.member(params.name)
-    lease = member.require_lease()
+    lease = session.lease(params.name)
+    lease.require_lender()
     lease.use()
-    await lease.server.restart()
-    if lease.server.state != "connected":
-        raise lease.server.unavailable()
-    return (await status.describe([member], request.connection.daemon.spawner.tags))[0]
+    for server in lease.copies():
+        server.restart()
+    if not lease.copies():
+        lease.require_lender().start_spare(lease)
+    copies = lease.copies()
+    await asyncio.gather(*(server.settled() for server in copies))
+    for server in copies:
+        if server.error:
+            raise server.unavailable()
+    return (await status.describe(session, [params.name], request.connection.daemon.spawner))[0]
 
 
 @handler
 async def server_logs(request: Request, params: ServerLogs) -> LogLines:
     session = request.session(params)
-    lease = session.member(params.name).require_lease()
+    copies = session.lease(params.name).require_lender().copies()
     if params.follow:
         session.follow(params.name)
-    return LogLines(lease.server.output.recent())
+    return LogLines([line for server in copies for line in server.output.recent()])

@@ -1,8 +1,7 @@
 """Handles the methods that find and call tools, also within a turn."""
 
-from collections.abc import Awaitable
-
-from roost_protocol.codec import Members
+from roost_protocol.codec import EMPTY_OBJECT
+from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods.base import Done
 from roost_protocol.methods.tools import (
     CallTool,
@@ -12,26 +11,28 @@ from roost_protocol.methods.tools import (
     SearchTools,
     StartTurn,
 )
-from roostd.calls import forward, lookup
+from roostd.calls import lookup
 from roostd.fronts.api.dispatch import Request, handler
+from roostd.mcp import kinds, wire
 
 
 @handler
-def call_tool(request: Request, params: CallTool) -> Awaitable[Members]:
-    return forward.call_tool(
-        request.session(params),
-        request.request_id,
-        params.name,
-        params.arguments,
-        params.turn_id,
-        params.timeout_seconds,
-    )
+def call_tool(request: Request, params: CallTool) -> None:
+    caller, arguments = request.caller(params), params.arguments
+    if not wire.is_object(arguments):
+        if arguments != wire.NULL:
+            raise RoostError(Code.INVALID_PARAMS, "`arguments` must be a JSON object.")
+        arguments = EMPTY_OBJECT
+    sent = {"name": params.name, "arguments": arguments}
+    call = caller.new_call(request.key, kinds.CALL, params.name, sent)
+    call.turn_id, call.seconds = params.turn_id, params.timeout_seconds
+    caller.forward(call)
 
 
 @handler
 async def list_tools(request: Request, params: ListTools) -> object:
     session = request.session(params)
-    tools = session.turn(params.turn_id) if params.turn_id else await session.current_tools()
+    tools = session.turns[params.turn_id] if params.turn_id else await session.current(kinds.TOOLS)
     if params.match is None:
         return {"tools": tools.records()}
     return {"tools": [route.record() for route in tools.matching(params.match)]}
@@ -39,9 +40,8 @@ async def list_tools(request: Request, params: ListTools) -> object:
 
 @handler
 async def describe_tool(request: Request, params: DescribeTool) -> object:
-    session = request.session(params)
-    route = session.tools.routes.get(params.name) or await lookup.discover(session, params.name)
-    forward.refuse_unless_listed(route, route.verdict)
+    route = await lookup.find_route(request.session(params), kinds.TOOLS, params.name)
+    lookup.refuse_unless_listed(kinds.TOOLS, route.name, route.verdict)
     return route.record()
 
 
@@ -49,19 +49,19 @@ async def describe_tool(request: Request, params: DescribeTool) -> object:
 async def search_tools(request: Request, params: SearchTools) -> object:
     from roostd.sessions.search import search
 
-    found = await search(await request.session(params).current_tools(), params.query, params.limit)
-    return {"tools": [route.record() for route in found]}
+    tools = await request.session(params).current(kinds.TOOLS)
+    return {"tools": [route.record() for route in await search(tools, params.query, params.limit)]}
 
 
 @handler
 async def start_turn(request: Request, params: StartTurn) -> object:
     session = request.session(params)
-    tools = await session.current_tools()
-    return {"turn_id": session.start_turn(tools), "tools": tools.records()}
+    tools = await session.current(kinds.TOOLS)
+    for_model = [route.record() for route in tools.listed() if route.is_for_model]
+    return {"turn_id": session.turns.start(tools), "tools": for_model}
 
 
 @handler
 async def end_turn(request: Request, params: EndTurn) -> Done:
-    session = request.session(params)
-    session.end_turn(params.turn_id or next(reversed(session.turns), ""))
+    request.session(params).turns.end(params.turn_id)
     return Done()

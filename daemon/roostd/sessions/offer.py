@@ -1,25 +1,27 @@
-"""All of a session's tools at one moment. A turn is one of these, kept."""
+"""All of a session's items of one kind, at one moment. A turn is an offer of tools, kept."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 
 from msgspec import Raw
 
+from roostd.config.locations import Source
 from roostd.sessions import naming
-from roostd.sessions.member import Member
 from roostd.sessions.policy import first_match, split_globs
-from roostd.sessions.views import Route, join_items
+from roostd.sessions.views import Route, View, join_items
 
 
-class Toolset:
-    def __init__(self, members: Collection[Member]) -> None:
-        self.views = tuple(filter(None, (member.view for member in members)))
-        self.sources = {member.name: member.entry.source for member in members}
+class Offer:
+    """`sources` has the file that each server's entry came from."""
+
+    def __init__(self, views: Iterable[View], sources: Mapping[str, Source]) -> None:
+        self.views = tuple(views)
+        self.sources = sources
         self.count = sum(len(view.listed) for view in self.views)
 
     @functools.cached_property
     def routes(self) -> dict[str, Route]:
-        """Also the tools that are not listed, so that a call to one can be told why."""
+        """Also the items that are not listed, so that a call to one can be told why."""
         routes: dict[str, Route] = {}
         for view in self.views:
             routes |= view.routes
@@ -32,7 +34,7 @@ class Toolset:
         return join_items(view.records for view in self.views)
 
     def matching(self, globs: str) -> list[Route]:
-        """Looser than a filter: a server's name, or a tool's own, will do as well."""
+        """The items that fit names or globs. A server's name, or an item's own, fits as well."""
         wanted = split_globs([globs])
         if route := self.routes.get(globs):
             return [route] if route.is_listed else []
@@ -40,6 +42,6 @@ class Toolset:
 
 
 def _handles(route: Route) -> tuple[str, ...]:
-    server, tool = route.server, route.tool.name
-    plain = (style.prefix(server) + style.clean(tool) for style in naming.STYLES.values())
-    return (route.name, server, f"mcp__{server}", tool, *plain)
+    server, key = route.server, route.item.key
+    plain = (style.prefix(server) + style.clean(key) for style in naming.STYLES.values())
+    return (route.name, server, f"mcp__{server}", key, *plain)

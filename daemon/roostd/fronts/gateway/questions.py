@@ -1,0 +1,182 @@
+"""Puts servers' requests, and Roost's requests for approval, to an agent.
+
+A legacy agent gets a request. A modern one can only be answered `input_required`, so its call is
+parked under a single-use handle, and goes on when the agent comes back. It is never sent again.
+"""
+
+import asyncio
+import itertools
+import secrets
+from typing import Any
+
+import msgspec
+
+from roost_protocol import limits
+from roost_protocol.codec import Members
+from roost_protocol.errors import Code, RoostError
+from roostd.fronts.gateway.conversation import Asked
+from roostd.mcp import eras, kinds, wire
+from roostd.mcp.call import APPROVE, Call
+from roostd.rpc import refusals
+from roostd.rpc.errors import NoReply, Refused
+from roostd.rpc.peer import Peer
+
+_HANDLE = "roost:"
+_LONGEST_ARGUMENTS = 4000
+
+
+class _Parking:
+    """A modern agent's call, with the questions that it has not answered yet."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.open: dict[str, tuple[str, object, asyncio.Future[Members]]] = {}
+        self.handle: str | None = None
+        self.expiry: asyncio.TimerHandle | None = None
+
+
+class Questions:
+    METHODS = (*wire.NEEDS, APPROVE)
+
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._era: eras.Era | None = None
+        self._opened = asyncio.Event()
+        self._keys = (f"q{number}" for number in itertools.count(1))
+        self._by_call: dict[Call, _Parking] = {}
+        self._by_handle: dict[str, _Parking] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self._era is not None
+
+    def open(self, era: eras.Era) -> None:
+        self._era = era
+        self._opened.set()
+
+    def close(self) -> None:
+        self._opened.set()
+        for parking in list(self._by_handle.values()):
+            self._abandon(parking)
+
+    async def put(
+        self,
+        server: str,
+        method: str,
+        params: dict[str, Any],
+        call: Call | None,
+        *,
+        names_server: bool,
+    ) -> Members:
+        """With `names_server`, the user is told which of several servers asks."""
+        if method == APPROVE:
+            return await self._seek_approval(params, call)
+        if method == wire.ELICIT and names_server:
+            params = params | {"message": f"[{server}] {wire.read_text(params.get('message'))}"}
+        return await self._put(method, params, call)
+
+    def resume(self, asked: Asked) -> bool:
+        """Takes an agent's answers. False if the state is a server's, to be passed on to it."""
+        handle = wire.read_text(asked.params["requestState"])
+        if not handle.startswith(_HANDLE):
+            return False
+        parking = self._by_handle.get(handle)
+        if parking is None or parking.call.method != asked.method:
+            raise RoostError(
+                Code.INVALID_PARAMS,
+                "This requestState was used already, has expired, or is from before the daemon "
+                "restarted. Check whether the call took effect before you repeat it.",
+            )
+        call = parking.call
+        self._unpark(parking)
+        call.id, call.meta = asked.key, asked.meta
+        self._peer.serving[call.id] = call
+        for key, answer in wire.members(asked.params.get("inputResponses")).items():
+            if (question := parking.open.pop(key, None)) and not question[2].done():
+                question[2].set_result(wire.members(answer))
+        if call.has_ended:
+            call.caller.finish(call)
+        else:
+            self._ask_what_is_open(parking)
+        return True
+
+    async def _seek_approval(self, question: dict[str, Any], call: Call | None) -> Members:
+        elicitation = call.hello.declared().get("elicitation") if call else None
+        if not isinstance(elicitation, dict) or (elicitation and "form" not in elicitation):
+            raise refusals.no_such_method()
+        spelt = msgspec.json.format(msgspec.json.encode(question["arguments"])).decode()
+        if (excess := len(spelt) - _LONGEST_ARGUMENTS) > 0:
+            spelt = f"{spelt[:_LONGEST_ARGUMENTS]}\n… and {excess} more characters"
+        message = f"Allow {question['tool']} to run? Roost asks because of {question['reason']}."
+        always = {
+            "type": "boolean",
+            "title": "Allow it for the rest of this session",
+            "default": False,
+        }
+        params = {
+            "message": f"{message}\n{spelt}",
+            "requestedSchema": {"type": "object", "properties": {"for_session": always}},
+        }
+        answer = await self._put(wire.ELICIT, params, call)
+        decision = "deny"
+        if wire.read_text(answer.get("action")) == "accept":
+            is_lasting = wire.members(answer.get("content")).get("for_session") == wire.TRUE
+            decision = "session" if is_lasting else "once"
+        return {"decision": wire.encode(decision)}
+
+    async def _put(self, method: str, params: dict[str, Any], call: Call | None) -> Members:
+        await self._opened.wait()
+        if call and call.era.is_modern and call.method in kinds.ACTIONS:
+            return await self._park(method, params, call)
+        if self._era is not eras.LEGACY:
+            raise RoostError(Code.METHOD_NOT_FOUND, "The client takes requests only during a call.")
+        if "url" in params and method == wire.ELICIT:  # Only the legacy era has ids for these.
+            params = {"elicitationId": secrets.token_urlsafe(), **params}
+        try:
+            return await self._peer.ask(method, params, call and call.id)
+        except Refused as refusal:
+            body = refusal.body
+            raise RoostError(body.code, body.message, body.data or None) from None
+        except NoReply as error:
+            raise RoostError(Code.INTERNAL_ERROR, str(error)) from None
+
+    async def _park(self, method: str, params: dict[str, Any], call: Call) -> Members:
+        if len(self._by_handle) >= limits.OPEN_QUESTIONS:  # An agent need not come back.
+            self._abandon(next(iter(self._by_handle.values())))
+        parking = self._by_call.setdefault(call, _Parking(call))
+        key, answer = next(self._keys), asyncio.Future[Members]()
+        parking.open[key] = (method, params, answer)
+
+        def give_up(_call: Call) -> None:
+            self._by_call.pop(call, None)
+            if not answer.done():
+                answer.set_exception(refusals.CANCELLED)
+
+        call.on_end.append(give_up)
+        self._ask_what_is_open(parking)
+        try:
+            return await answer
+        finally:
+            parking.open.pop(key, None)
+
+    def _ask_what_is_open(self, parking: _Parking) -> None:
+        call = parking.call
+        if parking.open and self._peer.serving.get(call.id) is call:
+            parking.handle = _HANDLE + secrets.token_urlsafe()
+            parking.expiry = asyncio.get_running_loop().call_later(
+                limits.QUESTION_SECONDS, self._abandon, parking
+            )
+            self._by_handle[parking.handle] = parking
+            requests = {key: (method, params) for key, (method, params, _) in parking.open.items()}
+            request_id, call.id = call.id, object()
+            self._peer.reply(request_id, eras.input_required(parking.handle, requests))
+
+    def _unpark(self, parking: _Parking) -> None:
+        if parking.handle and parking.expiry:
+            del self._by_handle[parking.handle]
+            parking.expiry.cancel()
+            parking.handle = None
+
+    def _abandon(self, parking: _Parking) -> None:
+        self._unpark(parking)
+        parking.call.cancel()

@@ -1,0 +1,328 @@
+"""A session's hold on one entry of its config: the server that it looks at, or has claimed."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, Protocol
+
+from roost_protocol.codec import Members
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.records import Role, ServerState
+from roostd.config.launch import Launch
+from roostd.config.loader import Config
+from roostd.host.heritage import Heritage
+from roostd.mcp import kinds, wire
+from roostd.mcp.call import Call, Caller, Step
+from roostd.mcp.catalog import Catalog, Introduction
+from roostd.mcp.eras import Hello
+from roostd.mcp.kinds import Kind
+from roostd.rpc import refusals
+from roostd.servers import failures, known, states
+from roostd.servers.relisting import Relister
+from roostd.servers.server import Server
+
+# The id that all of a project's one-shot sessions hold servers under.
+ONE_SHOT = "one-shot"
+
+# A server takes a moment to act on its roots, and no message says when it has.
+_ROOTS_SECONDS = 0.1
+
+
+class Holder(NamedTuple):
+    """A session, as the pool sees it. `on_change` gets the name of a server that has changed."""
+
+    id: str
+    session_id: str
+    hello: Hello
+    heritage: Heritage
+    caller: Caller
+    on_change: Callable[[str], None]
+
+
+class Lender(Protocol):
+    """What a lease needs of the pool."""
+
+    def review(self) -> None: ...
+
+    def welcome(self, lease: "Lease") -> None: ...
+
+    def renew(self, lease: "Lease") -> None: ...
+
+    def start_spare(self, lease: "Lease") -> None: ...
+
+    def claim(self, lease: "Lease") -> Server: ...
+
+    def candidates(self, lease: "Lease") -> list[Server]: ...
+
+    def release(self, lease: "Lease", *, is_outdated: bool) -> None: ...
+
+    def queue_for(self, lease: "Lease", server: Server) -> Callable[[Call, Step], None] | None: ...
+
+    def copies(self) -> list[Server]: ...
+
+    def role_of(self, server: Server) -> Role: ...
+
+    def sessions_of(self, server: Server) -> list[str]: ...
+
+    def fallback(self, lease: "Lease") -> Catalog | None: ...
+
+    def follow(self, lease: "Lease", on_line: Callable[[str], None]) -> None: ...
+
+
+class Lease:
+    """Until it is `used`, it only looks, and keeps nothing alive. Its first call claims a server.
+
+    It has no lender if its entry is disabled or bad.
+    """
+
+    def __init__(self, launch: Launch, config: Config, holder: Holder, lender: Lender | None):
+        self.name = launch.entry.name
+        self.launch = launch
+        self.config = config
+        self.holder = holder
+        self.lender = lender
+        self.server: Server | None = None
+        self.has_claimed = self.is_used = self.has_ended = False
+        self.catalog: Catalog | None = None
+        # False for a catalog from the cache that no running server has borne out yet.
+        self.is_confirmed = False
+        self.wanted_kinds: set[Kind] = set()
+        self.roots: Members | None = None
+        self._insisted_kinds: set[Kind] = set()
+        self._is_ready = False
+        self._queue: Callable[[Call, Step], None] | None = None
+        self._seen: object = None
+        self._changed = asyncio.Event()
+
+    @functools.cached_property
+    def traits(self) -> known.Traits | None:
+        return known.traits_of(self.launch.argv)
+
+    @functools.cached_property
+    def hello(self) -> Hello:
+        """What its server is told. A shared one is not told what would set one client apart."""
+        hello, share = self.holder.hello, self.launch.entry.keys.share
+        if share in ("project", "global"):
+            return Hello(hello.without("roots").capabilities)
+        if share == "session" or not self.traits:
+            return hello
+        if self.traits.takes_roots and "roots" in hello.declared():
+            return hello
+        return Hello(version=hello.version if hello.is_modern else None)
+
+    @functools.cached_property
+    def subject(self) -> tuple[Hashable, Hello | None]:
+        """Leases with the same subject get the same catalog from their servers."""
+        is_shared = self.launch.entry.keys.share in ("project", "global")
+        return self.launch.identity, None if is_shared else self.hello
+
+    @functools.cached_property
+    def conditions(self) -> Hashable:
+        return self.launch.conditions, self.launch.url or self.holder.heritage
+
+    @property
+    def state(self) -> ServerState:
+        if self.server:
+            return states.PUBLIC[self.server.state]
+        return "idle" if self.lender else "failed" if self.launch.problem else "disabled"
+
+    @property
+    def error(self) -> str | None:
+        return self.server.error if self.server else self.launch.error
+
+    @property
+    def introduction(self) -> Introduction | None:
+        """A server gives it before its lists, for which it may need the client's answers."""
+        return (self.server and self.server.introduction) or (
+            self.catalog.introduction if self.catalog else None
+        )
+
+    @property
+    def missing_kinds(self) -> list[Kind]:
+        return [kind for kind in self.wanted_kinds if self._misses(kind)]
+
+    def offers(self, kind: Kind) -> bool:
+        return self.catalog is not None and self.catalog.introduction.offers(kind)
+
+    def copies(self) -> list[Server]:
+        """Every server of this entry in the project, whoever started it."""
+        return self.lender.copies() if self.lender else []
+
+    def send(self, call: Call) -> None:
+        """Passes a call to this session's own server, or to one that is safe to share."""
+        if self._is_ready or "roots" not in self.hello.declared():
+            self._is_ready = True
+            (self.server if self.has_claimed and self.server else self.claim()).send(
+                call, self, self._queue
+            )
+        else:
+            call.after(self._claim_by_roots(call), self.send)
+
+    def claim(self) -> Server:
+        lender = self.require_lender()
+        if not (self.has_claimed and self.server):
+            self.use()
+            self.server = lender.claim(self)
+            self._queue = lender.queue_for(self, self.server)
+        return self.server
+
+    def use(self) -> None:
+        if not self.is_used and self.lender:
+            self.is_used = True
+            self.lender.welcome(self)
+
+    def renew(self, launch: Launch, config: Config, hello: Hello) -> bool:
+        """Carries on under a new reading of the config. False if that is of another server."""
+        was, now = self.launch, launch
+        if not (was.can_start and now.can_start and hello == self.holder.hello):
+            return False
+        if was is not now and (was.identity, was.conditions) != (now.identity, now.conditions):
+            return False
+        self.launch, self.config = launch, config
+        if self.lender and self.is_used:
+            self.lender.renew(self)
+            if self.server and self.has_claimed:
+                self._queue = self.lender.queue_for(self, self.server)
+        return True
+
+    def prepare(self, wanted: Iterable[Kind]) -> None:
+        """Sets about getting these lists, which may start a server or try it again."""
+        if self.lender:
+            self.wanted_kinds.update(wanted)
+            self.use()
+            self.lender.review()
+            self._pass_on_wishes()
+            if self.server and (self.launch.entry.keys.lifecycle != "lazy" or not self.catalog):
+                self.server.start()
+
+    def want(self, kind: Kind, *, insists: bool = False) -> None:
+        """Has that list fetched. Only one who `insists` asks a server that does not offer it."""
+        if insists:
+            self._insisted_kinds.add(kind)
+        if kind not in self.wanted_kinds or (insists and self._misses(kind)):
+            self.prepare((kinds.TOOLS, kind))
+
+    def awaits(self, kind: Kind) -> bool:
+        """Whether that list is missing, and on its way."""
+        return self._misses(kind) and self.state in ("connecting", "connected")
+
+    def is_behind(self, kind: Kind) -> bool:
+        relister = self._relister(kind)
+        return relister is not None and not self._misses(kind) and relister.is_behind
+
+    async def catch_up(self, kind: Kind) -> None:
+        if relister := self._relister(kind):
+            await relister.catch_up()
+
+    def fall_back(self) -> None:
+        """Makes do with a cached catalog that was given to another client, or by older code."""
+        if self.catalog is None and self.lender:
+            self.catalog = self.lender.fallback(self)
+            self.look_at(self.server)
+
+    async def settled(self) -> None:
+        """Waits until its server is no longer connecting."""
+        while self.state == "connecting":
+            await self._changed.wait()
+
+    def unavailable(self) -> RoostError:
+        self.require_lender()
+        return (
+            self.server.unavailable()
+            if self.server
+            else failures.unavailable(self.name, "it was stopped.")
+        )
+
+    def release(self, *, is_outdated: bool = False) -> None:
+        """An outdated server does not linger: its entry was changed or removed."""
+        self.has_ended = True
+        if self.lender:
+            self.lender.release(self, is_outdated=is_outdated)
+        self.server = self.lender = None
+        self._changed.set()
+
+    def require_lender(self) -> Lender:
+        if self.lender:
+            return self.lender
+        if self.has_ended:
+            raise failures.unavailable(self.name, "its entry changed just now. Try again.")
+        if self.launch.error:
+            raise failures.unavailable(self.name, self.launch.error)
+        raise RoostError(
+            Code.SERVER_UNAVAILABLE,
+            f"Server '{self.name}' is disabled. Enable it in {self.launch.entry.source.path}.",
+        )
+
+    def roots_changed(self) -> None:
+        """A server of its own is told. One that others use too is left, for one that fits."""
+        self.roots = None
+        if self.has_claimed and self.server and self.lender:
+            if self.server.audience.users == [self]:
+                self.server.tell(wire.ROOTS_CHANGED, {})
+            elif "roots" in self.hello.declared():
+                self.server.dismiss(self)
+                self.has_claimed = self._is_ready = False
+
+    def look_at(self, server: Server | None) -> None:
+        """For the pool: this is the lease's server now, or that server has changed."""
+        self.server = server
+        if server and server.catalog:
+            self.catalog, self.is_confirmed = server.catalog, True
+        self._pass_on_wishes()
+        if (seen := (self.state, self.error, self.catalog, self.introduction)) != self._seen:
+            self._seen = seen
+            self._changed.set()
+            self._changed.clear()
+            self.holder.on_change(self.name)
+
+    def notify(self, method: str, params: Members, call: Call | None) -> None:
+        if not self.has_ended:
+            self.holder.caller.hear(self.name, method, params, call)
+
+    async def ask(self, method: str, params: Members, call: Call | None) -> Members:
+        if method in wire.NEEDS and wire.NEEDS[method] not in self._declared(call):
+            raise refusals.no_such_method()
+        try:
+            if self.has_ended:
+                raise RoostError(Code.INTERNAL_ERROR, "The client has gone.")
+            answer = await self.holder.caller.consult(self.name, method, params, call)
+        except RoostError:
+            if method == wire.LIST_ROOTS and self.roots is not None:
+                return self.roots
+            raise
+        if method == wire.LIST_ROOTS:
+            self.roots = answer
+        return answer
+
+    def _declared(self, call: Call | None) -> dict[str, Any]:
+        return (call.hello if call else self.holder.hello).declared()
+
+    def _needs(self, kind: Kind) -> bool:
+        return kind == kinds.TOOLS or kind in self._insisted_kinds or self.offers(kind)
+
+    def _misses(self, kind: Kind) -> bool:
+        return self.catalog is None or (self._needs(kind) and not self.catalog.of(kind))
+
+    def _relister(self, kind: Kind) -> Relister | None:
+        return self.server.relister(kind) if self.server and self._needs(kind) else None
+
+    def _pass_on_wishes(self) -> None:
+        for relister in filter(None, map(self._relister, self.wanted_kinds)):
+            relister.want()
+
+    async def _claim_by_roots(self, call: Call) -> None:
+        """A server that has been given roots is claimed only by a client with the same."""
+        for server in self.require_lender().candidates(self):
+            await server.settled()
+            await server.audience.roots_settled()
+            if server.audience.has_asked_for_roots and self.roots is None:
+                with contextlib.suppress(RoostError), call.waiting_for_caller():
+                    await self.ask(wire.LIST_ROOTS, {}, call)
+        server = self.claim()
+        await server.connected(is_patient=call.is_verbatim)
+        await server.audience.roots_settled()
+        if (pause := server.audience.roots_given_at + _ROOTS_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        self._is_ready = True

@@ -1,0 +1,354 @@
+"""Decides which sessions share which servers of one entry in one project, and how long each lives.
+
+Sessions read their lists from the spare, a server that nobody has claimed. A session's first call
+claims a server for it alone, unless that server is one that sessions may share.
+docs/sharing.md has the rules as users see them.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable
+from typing import Protocol
+
+from roost_protocol.records import Role
+from roostd.config.loader import Config
+from roostd.host.spawner import Spawner
+from roostd.mcp.call import Call, Step
+from roostd.mcp.catalog import Catalog
+from roostd.servers.audience import Audience
+from roostd.servers.cache import Cache
+from roostd.servers.lease import ONE_SHOT, Lease
+from roostd.servers.output import Output
+from roostd.servers.server import Server
+from roostd.servers.states import State
+from roostd.servers.terms import Terms
+
+
+class Landlord(Protocol):
+    """What the sharing of one entry needs of the whole pool."""
+
+    spawner: Spawner
+    cache: Cache
+    is_closed: bool
+
+    def discard(self, sharing: "Sharing") -> None: ...
+
+    def run_began(self, server: Server) -> None: ...
+
+    def neighbours(self, server: Server) -> Iterable[tuple["Sharing", Server]]:
+        """The other copies of a server, in any project."""
+
+    def queue_for(self, lease: Lease, server: Server) -> Callable[[Call, Step], None] | None: ...
+
+
+class Sharing:
+    def __init__(self, pool: Landlord, key: tuple[str, str | None]) -> None:
+        self.key = key
+        self.name, self.project = key
+        self.spawner = pool.spawner
+        self.queue_for, self.run_began = pool.queue_for, pool.run_began
+        self.leases: dict[Lease, None] = {}
+        self.servers: dict[Server, Terms] = {}
+        self._pool = pool
+        self._loop = asyncio.get_running_loop()
+        # The catalogs that servers gave before any session had used them, by subject.
+        self._shelf: dict[Hashable, Catalog] = {}
+        self._followers: dict[object, Callable[[str], None]] = {}
+        self._timer: asyncio.Handle | None = None
+        self._have_servers_changed = False
+        # Its servers were stopped on purpose, so no spare is kept until someone asks for one.
+        self._is_resting = False
+
+    # What leases ask for.
+
+    def add(self, lease: Lease) -> None:
+        self.leases[lease] = None
+        lease.look_at(self._best_for(lease, self.servers.values()))
+
+    def welcome(self, lease: Lease) -> None:
+        """A session begins to use the entry, and must not get code or a folder that is gone."""
+        self._is_resting = False
+        for server, terms in self.servers.items():
+            if terms.may_be_replaced and server.fingerprint != server.launch.fingerprint():
+                terms.is_stale = self._have_servers_changed = True
+                self._shelf.clear()
+            elif terms.suits(lease):
+                terms.renew(lease)
+        if lease.server and self.servers[lease.server].is_stale:
+            lease.catalog = None
+            lease.look_at(None)
+        if lease.catalog is None:
+            self._find_catalog(lease)
+
+    def renew(self, lease: Lease) -> None:
+        if lease.server and (lease.has_claimed or self._is_suited(lease)):
+            self.servers[lease.server].renew(lease)
+        self._review_soon()
+
+    def fallback(self, lease: Lease) -> Catalog | None:
+        load = self._pool.cache.load
+        cached = load(lease.launch, lease.subject[1]) or load(lease.launch, None)
+        return cached[0] if cached else None
+
+    def start_spare(self, lease: Lease) -> None:
+        self._create(lease).start()
+
+    def candidates(self, lease: Lease) -> list[Server]:
+        """The servers that a lease could claim, best first."""
+        free = [terms for terms in self.servers.values() if terms.suits(lease)]
+        return [terms.server for terms in sorted(free, key=Terms.preference, reverse=True)]
+
+    def claim(self, lease: Lease) -> Server:
+        self._is_resting = False
+        fitting = (each for each in self.candidates(lease) if each.audience.fits(lease.roots))
+        server = next(fitting, None) or self._create(lease)
+        self.servers[server].admit(lease)
+        lease.has_claimed = self._have_servers_changed = True
+        lease.look_at(server)
+        server.start()
+        self._review_soon()
+        return server
+
+    def release(self, lease: Lease, *, is_outdated: bool) -> None:
+        del self.leases[lease]
+        self._followers.pop(lease, None)
+        if server := lease.server:
+            terms = self.servers[server]
+            if lease.has_claimed:
+                server.dismiss(lease)
+            if lease.is_used and terms.suits(lease):
+                terms.renew(lease)
+            terms.lingers &= not is_outdated
+            if self._deserves_successor(terms, lease):
+                self.start_spare(lease)
+        self.review()
+
+    def copies(self) -> list[Server]:
+        return [server for server in self.servers if server.state is not State.RETIRED]
+
+    def role_of(self, server: Server) -> Role:
+        terms = self.servers[server]
+        return "shared" if terms.is_shared else "claimed" if terms.owner else "spare"
+
+    def sessions_of(self, server: Server) -> list[str]:
+        relying = (lease for lease in self.leases if lease.server is server and lease.is_used)
+        return [lease.holder.session_id for lease in relying]
+
+    def follow(self, lease: Lease, on_line: Callable[[str], None]) -> None:
+        self._followers[lease] = on_line
+
+    # What servers ask for.
+
+    def server_changed(self, server: Server) -> None:
+        if terms := self.servers.get(server):
+            self._shelve(terms)
+            for lease in self.leases:
+                if lease.server is server and (lease.has_claimed or terms.can_show(lease)):
+                    lease.look_at(server)
+            self._have_servers_changed = True
+            self._review_soon()
+
+    async def clear_way(self, server: Server) -> None:
+        is_successor = not any(lease.server is server for lease in self.leases)
+        for other, terms in list(self.servers.items()):
+            is_replaced = is_successor or terms.is_stale or terms.is_outdated
+            if other.state is State.RETIRED and other is not server and is_replaced:
+                await other.wait_gone()
+
+    async def make_room(self, server: Server) -> bool:
+        leaving = []
+        for sharing, other in list(self._pool.neighbours(server)):
+            if other.is_running and not sharing.is_in_use(other):
+                sharing.stop([other])
+            if other.is_stopping:
+                leaving.append(other)
+        for other in leaving:
+            await other.wait_gone()
+        return bool(leaving)
+
+    def advice_on_rivals(self, server: Server) -> str:
+        homes = [sharing for sharing, other in self._pool.neighbours(server) if other.catalog]
+        if not homes:
+            return ""
+        share = "project" if self in homes else "global"
+        return (
+            "\nAnother copy of it is in use, and may hold a lock or a port. To have sessions use "
+            f'one copy, set "share": "{share}" in its entry.'
+        )
+
+    # What the pool asks for.
+
+    def is_in_use(self, server: Server) -> bool:
+        terms = self.servers[server]
+        is_watched = terms.is_shared_by_choice and any(
+            lease.server is server and lease.is_used for lease in self.leases
+        )
+        return bool(is_watched or server.audience.users or server.audience.calls)
+
+    def stop(self, servers: Iterable[Server]) -> None:
+        """They stay stopped until a call or a new session needs them."""
+        self._is_resting = True
+        for server in servers:
+            server.stop()
+
+    def reconsider(self, read_again: Callable[[Config], Config]) -> None:
+        """Stops the lingering servers that their last user's config would no longer start."""
+        watched = self._watched()
+        for server, terms in self.servers.items():
+            if server not in watched:
+                terms.follow_config(read_again(terms.config))
+        self.review()
+
+    def review(self) -> None:
+        """Acts on the situation now, and sets the timer for when to look again."""
+        self._seat_leases()
+        if not self._is_resting and not self._pool.is_closed:
+            self._provide_spares()
+        watched = self._watched()
+        self._trim_spares()
+        due = min(
+            (self._tend(each, each in watched) for each in list(self.servers)), default=math.inf
+        )
+        self._seat_leases()
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        if due < math.inf:
+            self._timer = self._loop.call_later(max(due - time.monotonic(), 0), self.review)
+        elif not self.leases and not self.servers:
+            self._pool.discard(self)
+
+    def _review_soon(self) -> None:
+        """Not at once: a server may be in the middle of a change, and a review may stop it."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_soon(self.review)
+
+    def _seat_leases(self) -> None:
+        if self._have_servers_changed:
+            self._have_servers_changed = False
+            free = [terms for terms in self.servers.values() if terms.is_free]
+            for lease in self.leases:
+                if not lease.has_claimed:
+                    lease.look_at(self._best_for(lease, free))
+
+    def _best_for(self, lease: Lease, among: Iterable[Terms]) -> Server | None:
+        """The server that a lease would claim, or else one that has the lists that it wants."""
+        showable = [each for each in among if each.can_show(lease)]
+        best = max(showable, key=lambda each: (each.suits(lease), each.preference()), default=None)
+        return best.server if best else None
+
+    def _provide_spares(self) -> None:
+        waiting = [lease for lease in reversed(self.leases) if _wants_server(lease)]
+        for lease in waiting:
+            share = lease.launch.entry.keys.share
+            if share == "session":
+                lease.claim()
+            elif lease.server is None and (share != "auto" or _lacks_lists(lease)):
+                self.start_spare(lease)
+            elif lease.server and lease.server.state is State.IDLE:
+                lease.server.start()
+            self._seat_leases()
+        # The spare should be one that the next call can claim.
+        unclaimed = [lease for lease in waiting if not lease.has_claimed]
+        lasting = [lease for lease in unclaimed if lease.holder.id != ONE_SHOT]
+        if lasting and not any(map(self._is_suited, lasting)):
+            self.start_spare(lasting[0])
+            self._seat_leases()
+
+    def _is_suited(self, lease: Lease) -> bool:
+        return bool(lease.server and self.servers[lease.server].suits(lease))
+
+    def _trim_spares(self) -> None:
+        """Keeps the newest spare that suits a session. Others go once they are not needed."""
+        spares = [server for server, terms in self.servers.items() if terms.is_spare]
+        if len(spares) < 2:
+            return
+        waiting = [lease for lease in self.leases if lease.is_used and not lease.has_claimed]
+        suited = [lease for lease in waiting if self._is_suited(lease)]
+        lasting = {lease.server for lease in suited if lease.holder.id != ONE_SHOT}
+        needed = {lease.server for lease in waiting if _lacks_lists(lease)}
+        needed |= {lease.server for lease in suited if lease.holder.id == ONE_SHOT}
+        kept = max(reversed(spares), key=lasting.__contains__)
+        for server in spares:
+            if server is not kept and server not in needed:
+                server.stop(for_good=True)
+
+    def _watched(self) -> set[Server | None]:
+        return {lease.server for lease in self.leases if lease.is_used}
+
+    def _tend(self, server: Server, is_watched: bool) -> float:
+        """Returns the moment at which this server needs another look."""
+        if server.state is State.RETIRED:
+            # While its process exits it stays, so that a new run can wait for that.
+            if not server.is_stopping and not server.audience.users:
+                del self.servers[server]
+            return math.inf
+        if is_watched and server.state is State.BACKING_OFF:
+            if pause := server.backoff.seconds_to_retry():
+                return time.monotonic() + pause
+            server.start()
+        moment = self.servers[server].stop_time(is_watched=is_watched)
+        if moment > time.monotonic():
+            return moment
+        if server.audience.calls:
+            server.when_idle(self._review_soon)
+            return math.inf
+        server.stop(for_good=not is_watched)
+        return math.inf if server.is_stopping or is_watched else self._tend(server, is_watched)
+
+    def _deserves_successor(self, terms: Terms, last: Lease) -> bool:
+        """After the last session's own server, a spare lingers, so that the next starts warm."""
+        keys = last.launch.entry.keys
+        return (
+            terms.owner == last.holder.session_id
+            and terms.lingers
+            and terms.server.state is State.CONNECTED
+            and (keys.share, self._pool.is_closed) == ("auto", False)
+            and (keys.lifecycle == "keep-alive" or (keys.lifecycle == "eager" and terms.linger > 0))
+            and not any(each.is_spare for each in self.servers.values())
+            and not any(each.is_used and each.holder.id != ONE_SHOT for each in self.leases)
+        )
+
+    def _create(self, lease: Lease) -> Server:
+        launch = lease.launch
+        output = Output(launch, self._followers)
+        server = Server(launch, lease.hello, lease.holder.heritage, Audience(lease), output, self)
+        self.servers[server] = Terms(server, lease)
+        self._have_servers_changed = True
+        if self._pool.is_closed:
+            server.stop(for_good=True)
+        return server
+
+    def _shelve(self, terms: Terms) -> None:
+        """Shares a catalog, and caches it, unless a session's own calls may have shaped it."""
+        server, cache = terms.server, self._pool.cache
+        if server.has_failed_to_start:
+            cache.forget(server.launch, terms.subject[1])  # The next handshake is to fail too.
+        elif server.catalog and terms.has_public_catalog():
+            for subject in terms.subjects():
+                if self._shelf.get(subject) is not server.catalog:
+                    self._shelf[subject] = server.catalog
+                    cache.store(server.launch, subject[1], server.catalog, server.fingerprint)
+
+    def _find_catalog(self, lease: Lease) -> None:
+        """Only an agent, or the user of a lazy server, gets lists from before this daemon."""
+        lease.catalog = self._shelf.get(lease.subject)
+        lease.is_confirmed = lease.catalog is not None
+        is_lazy = lease.launch.entry.keys.lifecycle == "lazy"
+        if lease.catalog is None and (is_lazy or lease.config.is_agent):
+            cached = self._pool.cache.load(lease.launch, lease.subject[1])
+            if cached and cached[1]:
+                lease.catalog = cached[0]
+        lease.look_at(lease.server)
+
+
+def _wants_server(lease: Lease) -> bool:
+    if lease.has_claimed or not lease.wanted_kinds:
+        return False
+    return lease.launch.entry.keys.lifecycle != "lazy" or bool(lease.missing_kinds)
+
+
+def _lacks_lists(lease: Lease) -> bool:
+    return bool(lease.missing_kinds) or not lease.is_confirmed

@@ -1,0 +1,156 @@
+"""The terms on which the pool keeps a server: whom it suits, who owns it, and when it stops."""
+
+import math
+import time
+from collections.abc import Hashable
+
+from roostd.config.loader import Config
+from roostd.mcp import eras
+from roostd.mcp.eras import Hello
+from roostd.servers.lease import ONE_SHOT, Lease
+from roostd.servers.server import Server
+from roostd.servers.states import State
+
+Subject = tuple[Hashable, Hello | None]
+
+
+class Terms:
+    """They begin as those of the lease that the server was started for."""
+
+    def __init__(self, server: Server, lease: Lease) -> None:
+        self.server = server
+        self.subject = lease.subject
+        self.config = lease.config
+        self.lingers = True
+        # Its code or its folder has been replaced since it started.
+        self.is_stale = False
+        self._conditions = lease.conditions
+        self._share = lease.launch.entry.keys.share
+        self._is_known = lease.traits is not None
+        self._claimant: str | None = None
+        self._has_shown_catalog = False
+        self._unused_since: float | None = None
+
+    @property
+    def is_shared_by_choice(self) -> bool:
+        return self._share in ("project", "global")
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether sessions use it without a claim."""
+        if self._share != "auto":
+            return self.is_shared_by_choice
+        return self._is_known or self._is_stateless or (self._is_modern and self._is_remote)
+
+    @property
+    def owner(self) -> str | None:
+        return None if self.is_shared else self._claimant
+
+    @property
+    def is_outdated(self) -> bool:
+        return not self.lingers
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a session that does not have it yet could get it."""
+        is_gone = self.is_stale or self.server.state is State.RETIRED
+        return not is_gone and self.owner in (None, ONE_SHOT)
+
+    @property
+    def is_spare(self) -> bool:
+        is_unused = self._claimant is None and not self.is_stale
+        return is_unused and self._share == "auto" and self.server.is_running
+
+    @property
+    def may_be_replaced(self) -> bool:
+        """A second copy of a server that is shared by choice could fail on the first one's lock."""
+        is_held = self.is_shared_by_choice and bool(self.server.audience.users)
+        return self.is_free and self.server.is_running and not is_held
+
+    @property
+    def linger(self) -> float:
+        own = self.server.launch.entry.keys.linger_seconds
+        return self.config.settings.linger_seconds if own is None else own
+
+    def subjects(self) -> list[Subject]:
+        """An agent whose `server/discover` is refused comes back with `initialize`."""
+        identity, hello = self.subject
+        catalog = self.server.catalog
+        if hello and hello.is_modern and catalog and not self._is_modern:
+            version = None if self._is_known and not hello.declared() else eras.LEGACY_VERSIONS[0]
+            return [self.subject, (identity, hello._replace(version=version))]
+        return [self.subject]
+
+    def suits(self, lease: Lease) -> bool:
+        """Whether it runs as that session's client would have launched it."""
+        return self._offers_subject(lease) and self._conditions == lease.conditions
+
+    def can_show(self, lease: Lease) -> bool:
+        """Whether its lists are those of the session's own server. Its failures need not be."""
+        is_sound = self.server.is_running and self.server.error is None
+        return self._offers_subject(lease) and (is_sound or self._conditions == lease.conditions)
+
+    def preference(self) -> tuple[bool, ...]:
+        server = self.server
+        return self._claimant is not None, server.state is State.CONNECTED, server.is_running
+
+    def has_public_catalog(self) -> bool:
+        """Once a session has used a server of its own, the lists may tell of what it did."""
+        was_shown, self._has_shown_catalog = self._has_shown_catalog, True
+        return not self.is_stale and (self.owner is None or not was_shown)
+
+    def admit(self, lease: Lease) -> None:
+        self._claimant = self._claimant or lease.holder.id
+        self.renew(lease)
+        self.server.audience.join(lease, is_private=not self.is_shared)
+
+    def renew(self, lease: Lease) -> None:
+        """The latest user's settings govern. Those that define the server are equal anyway."""
+        self.config, self.lingers = lease.config, True
+        self._unused_since = None
+        self.server.adopt(lease.launch)
+
+    def follow_config(self, config: Config) -> None:
+        self.config = config
+        launch = config.servers.get(self.server.name)
+        if launch and launch.can_start and launch.identity == self.server.launch.identity:
+            self.server.adopt(launch)
+        else:
+            self.lingers = False
+
+    def stop_time(self, *, is_watched: bool) -> float:
+        """When to stop it, on the monotonic clock. `is_watched`: a live session relies on it."""
+        server, lifecycle = self.server, self.server.launch.entry.keys.lifecycle
+        self._unused_since = None if is_watched else self._unused_since or time.monotonic()
+        if not is_watched and not (
+            self.lingers and self.is_free and server.state is not State.IDLE
+        ):
+            return 0
+        if lifecycle == "lazy" and server.state is State.CONNECTED:
+            return server.last_call + max(self.linger, 0.1)
+        if self._unused_since is None or (lifecycle == "keep-alive" and server.is_running):
+            return math.inf
+        return self._unused_since + self.linger
+
+    def _offers_subject(self, lease: Lease) -> bool:
+        if not self.is_free or lease.subject[0] != self.subject[0]:
+            return False
+        if self.owner == ONE_SHOT:  # Commands keep one state, with or without a terminal.
+            return lease.holder.id == ONE_SHOT
+        return self._is_stateless or lease.subject in self.subjects()
+
+    @property
+    def _is_modern(self) -> bool:
+        return self.server.catalog is not None and self.server.catalog.introduction.era.is_modern
+
+    @property
+    def _is_remote(self) -> bool:
+        return bool(self.server.launch.url)
+
+    @property
+    def _is_stateless(self) -> bool:
+        """Whether it speaks only the modern era, in which each request says who sends it."""
+        if not (self._is_modern and self.server.catalog):
+            return False
+        is_pinned = self.server.launch.entry.keys.protocol == "modern"
+        return is_pinned or self.server.catalog.introduction.refusal is not None
