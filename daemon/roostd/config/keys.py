@@ -57,7 +57,7 @@ class Keys(Struct, frozen=True):
     include_tools: tuple[str, ...] = field(default=(), name="includeTools")
     disabled_tools: tuple[str, ...] = field(default=(), name="disabledTools")
     exclude_tools: tuple[str, ...] = field(default=(), name="excludeTools")
-    share: Literal["auto", "project", "global", "session"] = "project"
+    share: Literal["auto", "project", "global", "session"] = "auto"
     max_concurrent_calls: Annotated[int, Meta(ge=1)] | None = None
     lifecycle: Literal["eager", "lazy", "keep-alive"] = "eager"
     protocol: Literal["auto", "legacy", "modern"] = "auto"
