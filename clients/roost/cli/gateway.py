@@ -62,7 +62,7 @@ def run(options: Namespace) -> int:
 class Relay:
     def __init__(self, options: Namespace) -> None:
         self._params = session_params(session_options(options), os.environ)
-        self._params["search"] = options.search
+        self._params |= {"search": options.search, "server": options.server}
         # By request id: the method of each open request, and the lines that a new daemon needs.
         self._open: dict[object, str] = {}
         self._setup: dict[object, str] = {}

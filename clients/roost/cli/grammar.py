@@ -123,7 +123,8 @@ def _trust(parser: Parser) -> None:
 
 
 def _gateway(parser: Parser) -> None:
-    parser.add_argument("--search", action="store_true", help="offer only a search and a call tool")
+    parser.add_argument("server", nargs="?", metavar="SERVER", help="be that one server")
+    parser.add_argument("--search", action="store_true", help="offer a tool search, not every tool")
 
 
 def _login(parser: Parser) -> None:
@@ -152,7 +153,9 @@ COMMANDS = {
     "status": Command("servers:status", "show the servers and their state", _session),
     "tools": Command("tools:run", "list, show or search tools", _tools, _session),
     "call": Command("call:run", "call a tool", _call, _session),
-    "mcp": Command("gateway:run", "serve all tools to an agent", _gateway, _config, _filters),
+    "mcp": Command(
+        "gateway:run", "serve one server, or all, to an agent", _gateway, _config, _filters
+    ),
     "events": Command("events:run", "follow the event stream", _events, _json, _config),
     "logs": Command("servers:logs", "show a server's stderr", _server, _follow, _session),
     "restart": Command("servers:restart", "restart a server", _server, _session),

@@ -44,6 +44,10 @@ class Gateway(Front):
             raise RoostError(
                 Code.CONFIG, "This is Roost's own gateway, launched by Roost. Disable its entry."
             )
+        if request.server and request.search:
+            raise RoostError(
+                Code.INVALID_PARAMS, "--search is for all servers: leave out the name."
+            )
         self.version = eras.MODERN_VERSIONS[0]
         self._replay = request.replay
         self._on_note: Callable[[Info], None] = lambda _note: None
