@@ -11,6 +11,7 @@ from roost_protocol import PROTOCOL_VERSION, __version__
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods.daemon import DaemonStatus
 from roost_protocol.methods.sessions import StartSession
+from roostd.calls.forward import Forwarder
 from roostd.config.loader import Config
 from roostd.events import EventBus
 from roostd.host import install, memory
@@ -65,6 +66,9 @@ class Daemon:
             session_id, request, config, client, self.pool, self.bus
         )
         return session
+
+    def forwarder_for(self, session: Session) -> Forwarder:
+        return Forwarder(session, self.approvers)
 
     def approvers(self) -> list[Caller]:
         """The clients that answer for agents which cannot ask their user."""

@@ -68,10 +68,27 @@ class ServerStateChanged(BaseEvent):
 
 
 class ServerLog(BaseEvent):
-    """A line of a server's stderr. Private, after `servers.logs` with `follow`."""
+    """A line of a server's stderr. Private, after `servers.logs` or `copies.logs` with `follow`."""
 
     name: str
     line: str
+    copy_id: str = ""
+    is_mark: bool = False
+
+
+class Trace(BaseEvent):
+    """A message to or from a server, with secrets masked. Private, after `trace.start`.
+
+    `text` is JSON unless it `is_cut`. `skipped` counts those left out just before this one.
+    """
+
+    server: str
+    copy_id: str
+    direction: Literal["to", "from"]
+    size: int
+    text: str
+    is_cut: bool = False
+    skipped: int = 0
 
 
 class TurnStart(BaseEvent):
@@ -155,6 +172,7 @@ Event: TypeAlias = (
     | Info
     | ServerStateChanged
     | ServerLog
+    | Trace
     | TurnStart
     | TurnEnd
     | ToolStart

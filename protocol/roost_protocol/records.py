@@ -1,5 +1,6 @@
 """Wire types that several methods and events share."""
 
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
@@ -62,16 +63,39 @@ class Resource(Struct, rename="camel"):
 
 
 class Copy(Struct, kw_only=True):
-    """One running or failed server of an entry. `sessions` has the ids of those that rely on it."""
+    """One process or connection of an entry. Its `id` lasts through restarts.
 
+    `project` is null if all projects share it. `sessions` has the ids of those that rely on it, and
+    `agents` their clients' names. `calls` counts those that ended, and `errors` those not ok.
+    """
+
+    id: str
+    name: str
+    project: str | None
     state: ServerState
     role: Role
     error: str | None = None
+    needs_login: bool = False
+    protocol: str | None = None
     pid: int | None = None
     memory_bytes: int | None = None
     uptime_seconds: float | None = None
     restarts: int = 0
+    tool_count: int = 0
+    calls: int = 0
+    errors: int = 0
+    calls_in_flight: int = 0
     sessions: list[str] = []
+    agents: list[str] = []
+
+
+class LogEntry(Struct):
+    """A line of a server's log. A mark is Roost's own, and says that a run began."""
+
+    time: datetime
+    copy_id: str
+    line: str
+    is_mark: bool = False
 
 
 class ServerStatus(ShownEntry, kw_only=True):

@@ -37,6 +37,12 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
 
 
+def _port(text: str) -> int:
+    if text.isdecimal() and int(text) < 2**16:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a port. Put a server's name before --http")
+
+
 def _trusting(parser: Parser) -> None:
     parser.add_argument("--trust", action="store_true", help="first trust this project")
 
@@ -125,6 +131,9 @@ def _trust(parser: Parser) -> None:
 def _gateway(parser: Parser) -> None:
     parser.add_argument("server", nargs="?", metavar="SERVER", help="be that one server")
     parser.add_argument("--search", action="store_true", help="offer a tool search, not every tool")
+    parser.add_argument(
+        "--http", nargs="?", const=0, type=_port, metavar="PORT", help="serve HTTP on loopback"
+    )
 
 
 def _login(parser: Parser) -> None:
@@ -151,6 +160,7 @@ def _action(*choices: str) -> Callable[[Parser], object]:
 COMMANDS = {
     "setup": Command("setup:run", "move your agents' servers behind Roost", _setup, _json),
     "status": Command("servers:status", "show the servers and their state", _session),
+    "top": Command("interactive:top", "open the dashboard", _session),
     "tools": Command("tools:run", "list, show or search tools", _tools, _session),
     "call": Command("call:run", "call a tool", _call, _session),
     "mcp": Command(
@@ -177,6 +187,12 @@ COMMANDS = {
         "completion:run", "print a shell's completion script", _action("bash", "zsh", "fish")
     ),
 }
+
+
+def handler_of(name: str, options: argparse.Namespace) -> str:
+    if name == "mcp" and options.http is not None:
+        return "gateway_http:run"
+    return COMMANDS[name].handler
 
 
 def command_parser(name: str) -> Parser:

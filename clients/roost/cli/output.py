@@ -14,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from roost_protocol.errors import RoostError
+
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 _NARROWEST_CUT = 16
 
@@ -36,6 +38,12 @@ def write_json(result: object) -> None:
 def note(text: str) -> None:
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""  # A progress line may be there.
     print(erase + inert(text), file=sys.stderr, flush=True)
+
+
+def report_error(error: RoostError, *, as_json: bool) -> None:
+    note(f"roost: {error.message}")
+    if as_json:
+        write_json({"error": error.to_wire()})
 
 
 def show_approval_request(tool: str, arguments: object, *, choices: str) -> None:

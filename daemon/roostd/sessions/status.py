@@ -54,6 +54,9 @@ def _copy(server: Server, lease: Lease, memory: dict[int, int]) -> Copy:
     child = server.child
     is_up = server.state in (states.State.CONNECTED, states.State.STUCK)
     return Copy(
+        id="",
+        name=server.name,
+        project=lease.launch.project,
         state=states.PUBLIC[server.state],
         role=lease.lender.role_of(server) if lease.lender else "spare",
         error=server.error,

@@ -6,7 +6,9 @@ The daemon's dispatch, `rpc.discover` and the tables of docs/protocol.md are all
 from roost_protocol.methods import (
     config,
     daemon,
+    history,
     logins,
+    overview,
     resources,
     servers,
     sessions,
@@ -15,9 +17,11 @@ from roost_protocol.methods import (
 )
 from roost_protocol.methods.base import Params
 
+_TOPICS = (daemon, sessions, servers, tools, resources, overview, history, config, logins, setup)
+
 METHODS: dict[str, type[Params]] = {
     kind.method: kind
-    for topic in (daemon, sessions, servers, tools, resources, config, logins, setup)
+    for topic in _TOPICS
     for kind in vars(topic).values()
     if isinstance(kind, type) and issubclass(kind, Params) and "method" in vars(kind)
 }

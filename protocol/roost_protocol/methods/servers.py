@@ -1,11 +1,13 @@
 """Methods that show and steer a session's servers."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from roost_protocol.methods.base import AboutServer, InSession
-from roost_protocol.records import (
-    ServerStatus,
-)
+from roost_protocol.records import Copy, LogEntry, ServerStatus
+
+LineCount = Annotated[int, Meta(ge=0)]
 
 
 class ServerList(Struct):
@@ -13,27 +15,52 @@ class ServerList(Struct):
     notes: list[str]
 
 
-class ListServers(InSession):
-    """Lists every configured server. Starts none."""
+class ListServers(InSession, kw_only=True):
+    """Lists every configured server, with its copies in the project. Starts none."""
 
     method = "servers.list"
     result = ServerList
+    used_by: str | None = None
 
 
-class RestartServer(AboutServer):
-    """Stops a server, starts it again and waits for the outcome. Calls in flight fail."""
+class AboutCopies(AboutServer, kw_only=True):
+    """Every copy of a server in the project, or the one that the session `used_by` uses."""
+
+    used_by: str | None = None
+
+
+class RestartServer(AboutCopies):
+    """Stops a server's copies, starts them again and waits for the outcome.
+
+    Calls in flight fail.
+    """
 
     method = "servers.restart"
     result = ServerStatus
 
 
+class Stopped(Struct):
+    stopped: list[Copy]
+
+
+class StopServer(AboutCopies):
+    """Stops a server's copies until a call or a new session needs one. Calls in flight fail."""
+
+    method = "servers.stop"
+    result = Stopped
+
+
 class LogLines(Struct):
+    """`entries` has the same lines with their times, and the marks between runs."""
+
     lines: list[str]
+    entries: list[LogEntry]
 
 
-class ServerLogs(AboutServer, kw_only=True):
+class ServerLogs(AboutCopies, kw_only=True):
     """Returns a server's recent stderr. With `follow`, later lines come as ServerLog events."""
 
     method = "servers.logs"
     result = LogLines
     follow: bool = False
+    last: LineCount | None = None

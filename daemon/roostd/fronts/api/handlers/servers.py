@@ -46,4 +46,4 @@ async def server_logs(request: Request, params: ServerLogs) -> LogLines:
     copies = session.lease(params.name).require_lender().copies()
     if params.follow:
         session.follow(params.name)
-    return LogLines([line for server in copies for line in server.output.recent()])
+    return LogLines([line for server in copies for line in server.output.recent()], [])
