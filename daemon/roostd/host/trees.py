@@ -51,7 +51,7 @@ class _Question(NamedTuple):
 class Trees:
     """Looks at /proc in a thread. All who wait share one scan, or a shutdown would be quadratic."""
 
-    def __init__(self, threads: Executor | None) -> None:
+    def __init__(self, threads: Executor) -> None:
         self._loop = asyncio.get_running_loop()
         self._threads = threads
         self._questions: list[_Question] = []
@@ -79,7 +79,7 @@ class Trees:
     async def memory(self, tags: range) -> dict[int, int]:
         """The resident bytes of each tag's tree."""
         try:
-            return await self._loop.run_in_executor(self._threads, memory_by_tag, tags)
+            return await self._loop.run_in_executor(self._threads, _memory_by_tag, tags)
         except _SHORTAGE:  # That is when a user most needs the rest of the status.
             return {}
 
@@ -130,14 +130,11 @@ class Trees:
         return await answer
 
 
-def memory_by_tag(among: range) -> dict[int, int]:
-    try:
-        return {
-            tag: sum(stat.resident_bytes for stat in _with_descendants(tagged).values())
-            for tag, tagged in _find_tagged(among).items()
-        }
-    except OSError:
-        return {}
+def _memory_by_tag(among: range) -> dict[int, int]:
+    return {
+        tag: sum(stat.resident_bytes for stat in _with_descendants(tagged).values())
+        for tag, tagged in _find_tagged(among).items()
+    }
 
 
 def _answer(questions: list[_Question]) -> list[set[Process]]:
@@ -202,11 +199,3 @@ def _send(signal_number: int, processes: set[Process]) -> None:
         with contextlib.suppress(*procfs.GONE):
             if process.stat():  # The pid is still this process's.
                 os.kill(process.pid, signal_number)
-
-
-def tag_of(pid: int) -> int | None:
-    return tags.tag_of(pid, range(1 << 32, 1 << 63))
-
-
-async def end_trees(tags: range, ask_to_exit: Callable[[], None]) -> bool:
-    return await Trees(None).end(tags, (), ask_to_exit)

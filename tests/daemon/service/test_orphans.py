@@ -165,6 +165,17 @@ def test_a_daemon_under_a_finite_lock_limit_starts_servers_and_ends_them(world, 
     wait_gone(runaway)
 
 
+def test_a_server_that_resets_its_own_tag_is_ended(world):
+    inner = fake("--stubborn")
+    script = 'ulimit -x 100; exec "$@"'
+    world.configure(
+        f={"command": "bash", "args": ["-c", script, "-", inner["command"], *inner["args"]]}
+    )
+    server = pid_of(world.session())
+    world.configure()
+    wait_gone(server)
+
+
 def test_the_warden_ends_a_process_whose_name_looks_like_its_status(world):
     odd = world.root / "a) Z *\n) Z"
     odd.symlink_to(shutil.which("sleep"))

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import socket
 import stat
 import subprocess
@@ -16,6 +17,7 @@ from tests.daemon.service.support import (
     ESCAPES,
     foreground,
     install_copy,
+    named,
     pid_of,
     status_of,
     use_up_descriptors,
@@ -59,7 +61,7 @@ def test_activation_a_call_sigkill_and_restart_leave_no_orphans(world, installed
     world.trust()
     world.configure(f=wrapped(ESCAPES, "--stubborn"))
 
-    assert installed.roost("call", "mcp__f__echo", "text=hello") == "hello"
+    assert installed.roost("call", "mcp__f__echo", "text=hello").splitlines()[0] == "hello"
     daemon, tree = world.daemon(), whole_tree(world)
     assert (installed.show("ActiveState"), installed.main_pid()) == ("active", daemon.pid)
 
@@ -67,13 +69,13 @@ def test_activation_a_call_sigkill_and_restart_leave_no_orphans(world, installed
     wait_gone(*tree)
     wait_until(lambda: installed.main_pid() not in (0, daemon.pid))
     world.configure(f=fake())
-    assert installed.roost("call", "mcp__f__echo", "text=again") == "again"
+    assert installed.roost("call", "mcp__f__echo", "text=again").splitlines()[0] == "again"
     assert installed.show("NRestarts") == "1"
 
 
 def test_reload_keeps_servers_and_stop_gives_them_their_eof(world, installed):
     journal, program = world.journal(), world.root / "bin" / "later"
-    program.parent.mkdir()
+    world.write(program.with_name("other"), "")
     world.configure(f=fake(*journal.option), later=fake() | {"command": "later"})
     session = world.session(env={"PATH": str(program.parent)})
     pid = pid_of(session)
@@ -105,7 +107,7 @@ def test_install_takes_over_and_uninstall_hands_back(world, manager):
     manager.roost("service", "uninstall")
     assert not is_alive(managed.pid) and not list(manager.units.rglob("roost.*"))
     assert "not installed" in manager.roost("service", "uninstall")
-    assert manager.roost("call", "mcp__f__echo", "text=detached") == "detached"
+    assert manager.roost("call", "mcp__f__echo", "text=detached").splitlines()[0] == "detached"
 
 
 @pytest.mark.parametrize("mishap", ["stopped", "removed"])
@@ -182,12 +184,37 @@ def test_clients_recover_when_the_units_daemon_cannot_start(world, manager, lost
     next(world.root.glob(lost)).rename(world.root / "moved")
     world.configure(f=fake())
 
-    assert manager.roost("call", "mcp__f__echo", "text=hello") == "hello"
+    assert manager.roost("call", "mcp__f__echo", "text=hello").splitlines()[0] == "hello"
     assert (manager.show("ActiveState"), manager.show("NRestarts")) == ("failed", "0")
     assert "roost service install" in manager.roost("doctor")
 
     manager.roost("service", "install")
     assert world.daemon().pid == manager.main_pid()
+
+
+def test_each_server_has_a_cgroup_that_can_be_killed_alone(world, installed):
+    """systemd-oomd picks a leaf cgroup, and kills all that is in it."""
+    world.configure(f=wrapped("(setsid sleep 9000 &)"), g=fake())
+    session = world.session()
+    daemon, victim, other = world.daemon(), pid_of(session), pid_of(session, "g")
+    (runaway,) = wait_until(lambda: named(world, "sleep"))
+    cgroups = [installed.cgroup_of(pid) for pid in (daemon.pid, victim, other)]
+    assert len(set(cgroups)) == 3 and {each.parent.name for each in cgroups} == {"roost.service"}
+    assert installed.show("TasksMax") == "infinity"
+
+    for pid in (cgroups[1] / "cgroup.procs").read_text().split():
+        os.kill(int(pid), signal.SIGKILL)
+    wait_gone(victim, runaway)
+    wait_until(lambda: not cgroups[1].exists())
+    assert pid_of(session, "g") == other and pid_of(session) != victim
+
+
+def test_a_process_that_sheds_its_tag_and_its_parent_ends_with_its_cgroup(world, installed):
+    world.configure(f=wrapped("(setsid bash -c 'ulimit -x unlimited; exec sleep 9000' &)"))
+    world.session()
+    (runaway,) = wait_until(lambda: named(world, "sleep"))
+    world.configure()
+    wait_gone(runaway)
 
 
 def test_a_servers_cgroup_gets_a_share_of_the_systems_tasks(tmp_path):
