@@ -54,7 +54,7 @@ class ListHistory(AboutHistory, kw_only=True):
     method = "history.list"
     result = PastCalls
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 50
-    after: Annotated[int, Meta(ge=0, lt=2**63)] | None = None
+    after: Annotated[int, Meta(ge=0, le=2**53)] | None = None
     wait: bool = False
 
 
