@@ -28,6 +28,7 @@ class Caller:
         caller = cls(*streams, faults)
         reply = await caller.request("session.start", cwd=str(world.project), env=world.env)
         assert "result" in reply, reply
+        caller.session_id = reply["result"]["session_id"]
         return caller
 
     async def request(self, method, **params):

@@ -53,6 +53,7 @@ class Soak:
     def run(self):
         """Returns the figures. What went wrong is in `faults`."""
         self.world.settings(linger_seconds=0.5)
+        self.world.trust()
         self._configure()
         self.daemon = self.world.daemon()
         with self.world.client() as client:
@@ -107,6 +108,8 @@ class Soak:
     async def _call(self, caller, number):
         server, roll = self._call_dice.choice(self._names), self._call_dice.random()
         params = {"name": f"mcp__{server}__write", "arguments": {"number": number}}
+        if self._share_of(server) == "auto":
+            params["arguments"]["claimant"] = caller.session_id
         if roll < 0.001:
             params["arguments"]["hang"] = True
             params["timeout_seconds"] = 0.05
@@ -138,7 +141,7 @@ class Soak:
 
     async def _kill_server(self, name, _roll):
         listed = (await self._observer.request("servers.list"))["result"]["servers"]
-        pids = [server["pid"] for server in listed if server["name"] == name]
+        pids = [copy["pid"] for each in listed if each["name"] == name for copy in each["copies"]][:2]
         for child in self.daemon.children():
             if child.pid in pids:
                 with contextlib.suppress(psutil.NoSuchProcess):
@@ -155,6 +158,11 @@ class Soak:
     async def _restart_server(self, name, _roll):
         await self._observer.request("servers.restart", name=name)
 
+    def _share_of(self, name):
+        """Only two are on "auto", since each client then has a process of each."""
+        index = self._names.index(name)
+        return "auto" if index in (0, 4) else "global" if index % 3 == 2 else "project"
+
     def _configure(self):
         entries = {}
         for index, name in enumerate(self._names):
@@ -166,7 +174,7 @@ class Soak:
                 "command": argv[0],
                 "args": argv[1:],
                 "env": {"REVISION": str(self._revisions[name])},
-                "share": "global" if index % 3 == 2 else "project",
+                "share": self._share_of(name),
                 "lifecycle": "lazy" if index % 5 == 4 else "eager",
             }
         entries.pop(self._removed, None)

@@ -11,6 +11,8 @@ RESULTS = {
     "tools/list": {"tools": [{"name": "write", "inputSchema": {"type": "object"}}]},
 }
 
+first = {}  # It answers with its first claimant, so a second one sees that the reply is not its own.
+
 for line in sys.stdin.buffer:
     if not line.endswith(b"\n"):
         break
@@ -19,8 +21,10 @@ for line in sys.stdin.buffer:
     if request["method"] == "tools/call":
         arguments = request["params"]["arguments"]
         os.write(ledger, b"%d\n" % arguments["number"])
+        if "claimant" in arguments:
+            first.setdefault("claimant", arguments["claimant"])
         if not arguments.get("hang"):
-            result = {"content": [], "server": name, **arguments}
+            result = {"content": [], "server": name, **arguments, **first}
     if result:
         sys.stdout.buffer.write(
             json.dumps({"id": request["id"], "result": result}).encode() + b"\n"

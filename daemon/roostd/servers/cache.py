@@ -18,50 +18,63 @@ from roostd.storage import write_atomically
 from roostd.tasks import Tasks
 
 FORMAT_VERSION = 1
+_HELLOS_PER_SERVER = 8
 
 
 class Cached(Struct):
-    version: int
+    """A server may list other things for another client, so a catalog is kept with its hello."""
+
+    hello: Hello | None
+    # Of the server's files, when it started. Empty once it has failed to start.
     fingerprint: str
     catalog: Catalog
 
 
-class Cache:
-    """A server may list other things for another client, so each hello has a file of its own.
+class _File(Struct):
+    version: int
+    catalogs: list[Cached]  # Newest first.
 
-    The file for the hello None has the newest list that any client got.
-    """
+
+class Cache:
+    """Each server has one file. Changes are written in the background, and seen at once."""
 
     def __init__(self) -> None:
-        self._pending: dict[str, tuple[Launch, Cached | None]] = {}
+        self._pending: dict[str, tuple[Launch, list[Cached]]] = {}
         self._writer = Tasks("catalog cache")
         self._is_writing = False
 
-    def load(self, launch: Launch, hello: Hello | None) -> tuple[Catalog, bool] | None:
-        """Also says whether the server's files are as they were when it gave that catalog."""
-        path, cached = _path(launch, hello), None
-        if path in self._pending:
-            cached = self._pending[path][1]
-        else:
-            with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
-                cached = wire.read(Raw(file.read()), Cached)
-        if cached is None or cached.version != FORMAT_VERSION:
-            return None
-        return cached.catalog, cached.fingerprint == repr(launch.fingerprint())
+    def exact(self, launch: Launch, hello: Hello | None) -> Catalog | None:
+        """The catalog that the server, as its files are now, gave such a client."""
+        found = next((each for each in self._read(launch) if each.hello == hello), None)
+        return found.catalog if found and found.fingerprint == repr(launch.fingerprint()) else None
+
+    def nearest(self, launch: Launch, hello: Hello | None) -> Catalog | None:
+        found = max(self._read(launch), key=lambda each: each.hello == hello, default=None)
+        return found.catalog if found else None
 
     def store(self, launch: Launch, hello: Hello | None, catalog: Catalog, files: Hashable) -> None:
         """`files` is the launch's fingerprint from when the server started."""
-        for each in {hello, None}:
-            self._write(_path(launch, each), launch, Cached(FORMAT_VERSION, repr(files), catalog))
+        others = [each for each in self._read(launch) if each.hello != hello]
+        self._write(launch, [Cached(hello, repr(files), catalog), *others][:_HELLOS_PER_SERVER])
 
-    def forget(self, launch: Launch, hello: Hello | None) -> None:
-        self._write(_path(launch, hello), launch, None)
+    def doubt(self, launch: Launch) -> None:
+        """The server has failed to start, so the next handshake should wait to hear from it."""
+        if any(each.fingerprint for each in self._read(launch)):
+            self._write(launch, [Cached(e.hello, "", e.catalog) for e in self._read(launch)])
 
     async def close(self) -> None:
         await self._writer.wait()
 
-    def _write(self, path: str, launch: Launch, cached: Cached | None) -> None:
-        self._pending[path] = (launch, cached)
+    def _read(self, launch: Launch) -> list[Cached]:
+        if (path := _path(launch)) in self._pending:
+            return self._pending[path][1]
+        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+            if (found := wire.read(Raw(file.read()), _File)) and found.version == FORMAT_VERSION:
+                return found.catalogs
+        return []
+
+    def _write(self, launch: Launch, catalogs: list[Cached]) -> None:
+        self._pending[_path(launch)] = (launch, catalogs)
         if not self._is_writing:
             self._is_writing = True
             self._writer.start(self._write_pending())
@@ -73,23 +86,25 @@ class Cache:
                 await asyncio.to_thread(_save, path, *change)
                 if self._pending[path] is change:
                     del self._pending[path]
+                else:  # It goes to the back, so that a list which keeps changing starves no other.
+                    self._pending[path] = self._pending.pop(path)
         finally:
             self._is_writing = False
 
 
-def _save(path: str, launch: Launch, cached: Cached | None) -> None:
+def _save(path: str, launch: Launch, catalogs: list[Cached]) -> None:
     """A catalog that repeats a secret is not stored: scrubbing would alter its schemas."""
-    data = msgspec.json.encode(cached)
+    data = msgspec.json.encode(_File(FORMAT_VERSION, catalogs))
     with contextlib.suppress(OSError), open(path, "rb") as file:
         if file.read() == data:
-            return os.utime(path)
+            os.utime(path)
+            return
     with contextlib.suppress(OSError):
-        if cached and launch.secrets.scrub(text := data.decode()) == text:
+        if launch.secrets.scrub(text := data.decode()) == text:
             write_atomically(path, data)
             _drop_oldest(os.path.dirname(path))
         else:
             os.unlink(path)
-    return None
 
 
 def _drop_oldest(folder: str) -> None:
@@ -100,6 +115,6 @@ def _drop_oldest(folder: str) -> None:
             os.unlink(path)
 
 
-def _path(launch: Launch, hello: Hello | None) -> str:
-    name = hashlib.sha256(repr((launch.identity, hello)).encode()).hexdigest()
+def _path(launch: Launch) -> str:
+    name = hashlib.sha256(repr(launch.identity).encode()).hexdigest()
     return os.path.join(launch.cache_folder, "catalogs", f"{name}.json")

@@ -87,9 +87,7 @@ class Sharing:
         self._review_soon()
 
     def fallback(self, lease: Lease) -> Catalog | None:
-        load = self._pool.cache.load
-        cached = load(lease.launch, lease.subject[1]) or load(lease.launch, None)
-        return cached[0] if cached else None
+        return self._pool.cache.nearest(lease.launch, lease.subject[1])
 
     def start_spare(self, lease: Lease) -> None:
         self._create(lease).start()
@@ -107,6 +105,7 @@ class Sharing:
         lease.has_claimed = self._have_servers_changed = True
         lease.look_at(server)
         server.start()
+        self._seat_leases()
         self._review_soon()
         return server
 
@@ -150,10 +149,10 @@ class Sharing:
             self._review_soon()
 
     async def clear_way(self, server: Server) -> None:
-        is_successor = not any(lease.server is server for lease in self.leases)
+        # A session's call does not wait for the end of another session's server.
+        is_claimed = server in self.servers and self.servers[server].owner is not None
         for other, terms in list(self.servers.items()):
-            is_replaced = is_successor or terms.is_stale or terms.is_outdated
-            if other.state is State.RETIRED and other is not server and is_replaced:
+            if other is not server and not (is_claimed and terms.owner and terms.lingers):
                 await other.wait_gone()
 
     async def make_room(self, server: Server) -> bool:
@@ -325,7 +324,7 @@ class Sharing:
         """Shares a catalog, and caches it, unless a session's own calls may have shaped it."""
         server, cache = terms.server, self._pool.cache
         if server.has_failed_to_start:
-            cache.forget(server.launch, terms.subject[1])  # The next handshake is to fail too.
+            cache.doubt(server.launch)
         elif server.catalog and terms.has_public_catalog():
             for subject in terms.subjects():
                 if self._shelf.get(subject) is not server.catalog:
@@ -338,9 +337,7 @@ class Sharing:
         lease.is_confirmed = lease.catalog is not None
         is_lazy = lease.launch.entry.keys.lifecycle == "lazy"
         if lease.catalog is None and (is_lazy or lease.config.is_agent):
-            cached = self._pool.cache.load(lease.launch, lease.subject[1])
-            if cached and cached[1]:
-                lease.catalog = cached[0]
+            lease.catalog = self._pool.cache.exact(lease.launch, lease.subject[1])
         lease.look_at(lease.server)
 
 

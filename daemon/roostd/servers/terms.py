@@ -47,10 +47,6 @@ class Terms:
         return None if self.is_shared else self._claimant
 
     @property
-    def is_outdated(self) -> bool:
-        return not self.lingers
-
-    @property
     def is_free(self) -> bool:
         """Whether a session that does not have it yet could get it."""
         is_gone = self.is_stale or self.server.state is State.RETIRED

@@ -44,7 +44,7 @@ def test_share_decides_who_gets_the_same_process(world, share, in_project, acros
 
 
 def test_another_token_means_another_process_but_another_terminal_does_not(world):
-    world.configure(f=fake(env={"KEY": "${TOKEN}"}))
+    world.configure(f=fake(env={"KEY": "${TOKEN}"}, share="project"))
     first = pid_of(world.session(env={"TOKEN": "a", "TMUX_PANE": "%1"}))
     assert pid_of(world.session(env={"TOKEN": "a", "TMUX_PANE": "%7"})) == first
     assert pid_of(world.session(env={"TOKEN": "b"})) != first
@@ -52,12 +52,12 @@ def test_another_token_means_another_process_but_another_terminal_does_not(world
 
 @pytest.mark.parametrize("name", ["DOCKER_HOST", "https_proxy", "SSL_CERT_FILE", "AWS_PROFILE"])
 def test_a_variable_that_decides_what_a_server_reaches_means_another_process(world, name):
-    world.configure(f=fake(inherit_env=["AWS_*"]))
+    world.configure(f=fake(inherit_env=["AWS_*"], share="project"))
     assert pid_of(world.session()) != pid_of(world.session(env={name: "other"}))
 
 
 def test_two_links_to_the_commands_folder_mean_one_process(world):
-    world.configure(f=fake(command="python"))
+    world.configure(f=fake(command="python", share="project"))
     links = [world.root / "shell-1", world.root / "shell-2"]
     for link in links:
         link.symlink_to(BIN)
@@ -89,7 +89,7 @@ def test_how_long_each_kind_of_server_lives(world, lifecycle):
     wait_gone(*pids.values())
 
 
-@pytest.mark.parametrize("share", ["project", "session"])
+@pytest.mark.parametrize("share", ["auto", "project", "session"])
 def test_the_next_cli_call_finds_the_server_warm(world, journal, share):
     world.configure(f=fake(*journal.option, share=share))
     for _ in range(2):
@@ -105,7 +105,7 @@ def test_a_sessions_own_server_does_not_linger(world):
 
 
 def test_a_shorter_linger_applies_to_a_server_that_already_lingers(world):
-    world.configure(f=fake())
+    world.configure(f=fake(share="project"))
     with world.session() as session:
         pid = pid_of(session)
     world.settings(linger_seconds=0)
@@ -124,6 +124,7 @@ def test_looking_at_a_server_does_not_keep_it_alive(world):
 
 def test_a_server_that_is_wanted_again_while_it_exits_never_runs_twice(world, journal):
     gate, inner = world.root / "gate", fake(*journal.option)
+    world.trust()
     script = (
         f'mkdir held || touch clash; "$@"; until test -e {gate}; do sleep 0.01; done; rmdir held'
     )
@@ -189,6 +190,7 @@ def test_the_cache_is_bounded_and_holds_no_secret(world):
         g=world.fake_with(["use-hunter2hunter2"], lifecycle="lazy", env={"KEY": "hunter2hunter2"}),
     )
     world.session()
+    world.cli("daemon", "stop")  # The cache is written in the background.
     kept = {
         file.name: file.read_text() for file in (world.home / ".cache/roost/catalogs").iterdir()
     }
@@ -198,7 +200,7 @@ def test_the_cache_is_bounded_and_holds_no_secret(world):
 
 @pytest.mark.parametrize("before", ["never started", "dead"])
 def test_ten_first_calls_start_one_process(world, journal, before):
-    world.configure(f=fake(*journal.option))
+    world.configure(f=fake(*journal.option, share="project"))
     peers = [world.wire_session(warm_up="none") for _ in range(10)]
     if before == "dead":
         peers[0].error("tools.call", name="mcp__f__crash")

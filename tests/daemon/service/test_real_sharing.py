@@ -1,0 +1,77 @@
+"""Two agents on public servers, with default settings."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.clients.gateway.agent import Agent
+from tests.harness import NODE_BIN, PATIENCE, ROOT, json_of, text_of
+
+PATIENT = {"startup_timeout_seconds": PATIENCE}
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+class Pages(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path.strip("/")
+        page = f"<title>{name}</title><button onclick=\"document.title += ' clicked'\">Buy</button>"
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        self.wfile.write(page.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+@pytest.mark.timeout(300)
+def test_each_keeps_its_own_browser_page(world):
+    site = world.cleanups.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Pages))
+    threading.Thread(target=site.serve_forever, daemon=True).start()
+    world.cleanups.callback(site.shutdown)
+    # The manual's recipe, with the installed package for npx's download, and this machine's browser.
+    recipe = re.search(r"^roost (add browser .*)", (ROOT / "docs/sharing.md").read_text(), re.M)[1]
+    words = shlex.split(recipe.replace("npx -y @playwright/mcp", str(NODE_BIN / "playwright-mcp")))
+    options = {"executablePath": shutil.which("chromium"), "headless": True, "args": QUIET}
+    options["chromiumSandbox"] = os.geteuid() != 0
+    config = world.write("playwright.json", {"browser": {"browserName": "chromium", "launchOptions": options}})
+    world.cli(*words, "--config", config)
+
+    agents = {name: Agent(world) for name in ("shop", "cart")}
+    for name, agent in agents.items():
+        agent.call("browser_browser_navigate", url=f"http://127.0.0.1:{site.server_port}/{name}")
+    clicked = agents["shop"].call("browser_browser_click", target="button", element="Buy")
+    assert not clicked.get("isError"), clicked
+    for title, agent in zip(("shop clicked", "cart"), agents.values(), strict=True):
+        seen = agent.call("browser_browser_evaluate", function="() => document.title")
+        assert f'"{title}"' in text_of(seen)
+
+
+def test_each_keeps_its_own_history_of_thoughts(world):
+    world.configure(think={"command": "mcp-server-sequential-thinking", **PATIENT})
+    thought = {"thought": "t", "nextThoughtNeeded": True, "thoughtNumber": 1, "totalThoughts": 2}
+    for agent in [Agent(world), Agent(world)]:
+        result = agent.call("think_sequentialthinking", **thought)
+        assert json_of(result)["thoughtHistoryLength"] == 1
+
+
+@pytest.mark.parametrize("zones", [("UTC", "UTC"), ("UTC", "Asia/Tokyo")])
+def test_no_write_to_memory_is_lost(world, zones):
+    store = world.root / "memory.jsonl"
+    env = {"MEMORY_FILE_PATH": str(store)}
+    world.configure(memory={"command": "mcp-server-memory", "env": env, **PATIENT})
+    agents = [Agent(world, env={"TZ": zone}) for zone in zones]
+    sent = []
+    for number in range(80):
+        entity = {"name": f"e{number}", "entityType": "t", "observations": []}
+        agent, arguments = agents[number % 2], {"entities": [entity]}
+        sent.append((agent, agent.send("tools/call", name="memory_create_entities", arguments=arguments)))
+    assert not any(agent.reply(id)["result"].get("isError") for agent, id in sent)
+    assert len({json.loads(line)["name"] for line in store.read_text().splitlines()}) == 80
