@@ -141,7 +141,9 @@ class Soak:
 
     async def _kill_server(self, name, _roll):
         listed = (await self._observer.request("servers.list"))["result"]["servers"]
-        pids = [copy["pid"] for each in listed if each["name"] == name for copy in each["copies"]][:2]
+        pids = [copy["pid"] for each in listed if each["name"] == name for copy in each["copies"]][
+            :2
+        ]
         for child in self.daemon.children():
             if child.pid in pids:
                 with contextlib.suppress(psutil.NoSuchProcess):

@@ -56,11 +56,9 @@ def test_a_list_that_keeps_changing_is_announced_far_less_often(world):
 
 
 def test_a_tool_that_was_added_without_a_word_is_found(world):
-    tools = world.write("tools.json", [])
-    world.configure(f=fake("--tools", tools, "--reread-tools"))
+    world.configure(f=fake())
     session = world.session()
-    assert session.tools() == []
-    world.write(tools, ["late"])
+    session.call("mcp__f__add_tool", {"name": "late", "times": 0})
     assert json_of(session.call("mcp__f__late"))["tool"] == "late"
 
 

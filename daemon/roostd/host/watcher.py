@@ -12,6 +12,7 @@ import select
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 
 import inotify_simple
 import structlog
@@ -43,6 +44,7 @@ class Watcher:
         self._paths: set[str] = set()
         self._most_paths = _SPARE_PATHS
         self._names: defaultdict[int, set[str]] = defaultdict(set)
+        self._globs: defaultdict[int, set[str]] = defaultdict(set)
         self._unwatchable: dict[str, object] = {}
         self._remote: dict[str, object] = {}
         self._next_look = 0.0
@@ -81,11 +83,17 @@ class Watcher:
         if len(self._paths) > self._most_paths:
             self._note_change()
 
+    def watch_names(self, folder: str, glob: str) -> None:
+        """Notices when a name that fits comes to a folder, or leaves it. `*/` fits any folder."""
+        with contextlib.suppress(OSError):
+            self._globs[self._add(folder, "", _FOLDER_EVENTS)].add(glob)
+
     def check(self) -> None:
         if self._poller.poll(0):
             for event in self._inotify.read(timeout=0):
                 names = self._names.get(event.wd)
-                if event.mask & flags.Q_OVERFLOW or (names and event.name in names):
+                is_watched = (names and event.name in names) or self._fits_a_glob(event)
+                if is_watched or event.mask & flags.Q_OVERFLOW:
                     self._note_change()
                     if event.mask & flags.MODIFY:
                         self._being_written.add(event.wd)
@@ -96,6 +104,10 @@ class Watcher:
         if self._remote and (start := time.monotonic()) >= self._next_look:
             self._look_at(self._remote)
             self._next_look = start + min(_REST_PER_LOOK * (time.monotonic() - start), LOOK_SECONDS)
+
+    def _fits_a_glob(self, event: inotify_simple.Event) -> bool:
+        names = (event.name, f"{event.name}/") if event.mask & flags.ISDIR else (event.name,)
+        return any(fnmatchcase(n, glob) for glob in self._globs.get(event.wd, ()) for n in names)
 
     def _look_at(self, signatures: dict[str, object]) -> None:
         for path, seen in signatures.items():
@@ -129,10 +141,12 @@ class Watcher:
                 self._add(step, "", _FILE_EVENTS)
             return
 
-    def _add(self, path: str, name: str, events: int) -> None:
+    def _add(self, path: str, name: str, events: int) -> int:
         if self._inotify is None:
             raise OSError
-        self._names[self._inotify.add_watch(path, events | _OWN_EVENTS)] |= {"", name}
+        descriptor: int = self._inotify.add_watch(path, events | _OWN_EVENTS)
+        self._names[descriptor] |= {"", name}
+        return descriptor
 
     def _note_change(self) -> None:
         if not self.is_settling:
@@ -157,6 +171,7 @@ class Watcher:
         self._being_written.clear()
         self._paths.clear()
         self._names.clear()
+        self._globs.clear()
         self._unwatchable.clear()
         self._remote.clear()
         try:

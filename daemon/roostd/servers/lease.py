@@ -178,7 +178,8 @@ class Lease:
         was, now = self.launch, launch
         if not (was.can_start and now.can_start and hello == self.holder.hello):
             return False
-        if was is not now and (was.identity, was.conditions) != (now.identity, now.conditions):
+        # Not `conditions`: those change when a program is installed, which is no edit.
+        if (was.identity, was.baseline, was.env) != (now.identity, now.baseline, now.env):
             return False
         self.launch, self.config = launch, config
         if self.lender and self.is_used:

@@ -15,7 +15,7 @@ import structlog
 from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
-from roostd.host import memory
+from roostd.host import install, memory
 from roostd.host.heritage import Heritage
 from roostd.host.spawner import Child, Spawner
 from roostd.mcp import kinds
@@ -244,6 +244,8 @@ class Server:
                         return self._fail(error, self._keeper.advice_on_rivals(self))
                     may_evict = False
                 except Exception as error:
+                    if install.has_changed():
+                        return self._fail(NoReply(install.REMEDY.rstrip("."), passing=False))
                     log.exception("run failed", server=self.name)
                     reason = f"Roost failed with {type(error).__name__}; see the daemon's log"
                     return self._fail(NoReply(reason, passing=False))

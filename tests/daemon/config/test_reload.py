@@ -106,11 +106,11 @@ def test_an_outdated_server_finishes_its_calls_and_stops(world, servers):
 
 
 def test_a_lingering_server_stops_when_its_entry_is_removed(world):
-    world.configure(f=fake(), kept=fake())
+    world.configure(f=fake(share="project"), kept=fake(share="project"))
     session = world.session()
     removed, kept = who(session)["pid"], who(session, "kept")["pid"]
     session.request("session.end")
-    world.configure(kept=fake())
+    world.configure(kept=fake(share="project"))
     wait_until(lambda: not is_alive(removed))
     assert who(world.session(), "kept")["pid"] == kept
 

@@ -41,7 +41,9 @@ def test_each_keeps_its_own_browser_page(world):
     words = shlex.split(recipe.replace("npx -y @playwright/mcp", str(NODE_BIN / "playwright-mcp")))
     options = {"executablePath": shutil.which("chromium"), "headless": True, "args": QUIET}
     options["chromiumSandbox"] = os.geteuid() != 0
-    config = world.write("playwright.json", {"browser": {"browserName": "chromium", "launchOptions": options}})
+    config = world.write(
+        "playwright.json", {"browser": {"browserName": "chromium", "launchOptions": options}}
+    )
     world.cli(*words, "--config", config)
 
     agents = {name: Agent(world) for name in ("shop", "cart")}
@@ -72,6 +74,8 @@ def test_no_write_to_memory_is_lost(world, zones):
     for number in range(80):
         entity = {"name": f"e{number}", "entityType": "t", "observations": []}
         agent, arguments = agents[number % 2], {"entities": [entity]}
-        sent.append((agent, agent.send("tools/call", name="memory_create_entities", arguments=arguments)))
+        sent.append(
+            (agent, agent.send("tools/call", name="memory_create_entities", arguments=arguments))
+        )
     assert not any(agent.reply(id)["result"].get("isError") for agent, id in sent)
     assert len({json.loads(line)["name"] for line in store.read_text().splitlines()}) == 80

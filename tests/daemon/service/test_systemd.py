@@ -75,7 +75,7 @@ def test_activation_a_call_sigkill_and_restart_leave_no_orphans(world, installed
 
 def test_reload_keeps_servers_and_stop_gives_them_their_eof(world, installed):
     journal, program = world.journal(), world.root / "bin" / "later"
-    world.write(program.with_name("other"), "")
+    program.parent.mkdir()
     world.configure(f=fake(*journal.option), later=fake() | {"command": "later"})
     session = world.session(env={"PATH": str(program.parent)})
     pid = pid_of(session)

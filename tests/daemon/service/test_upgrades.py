@@ -46,6 +46,17 @@ def test_a_daemon_in_use_carries_on(world, python):
     assert world.daemon() == old and session.call("mcp__f__echo", {"text": "still"})
 
 
+def test_a_daemon_in_use_names_the_remedy_for_what_it_can_no_longer_import(world, python):
+    world.configure(f=fake())
+    world.session()
+    move(world)
+    world.configure(f=fake(), web={"url": "http://127.0.0.1:9/mcp"})
+    assert "roost daemon stop" in world.cli("call", "mcp__web__echo", status=1).stderr
+    for words in (("add", "g", "--", "true"), ("doctor",)):
+        done = world.cli(*words, status=None)
+        assert done.returncode == 0 or "roost daemon stop" in done.stdout + done.stderr
+
+
 def test_a_client_whose_installation_has_moved_starts_the_daemon_on_its_path(world):
     script = "import roost.client, subprocess; print(); input(); roost.client.Client()"
     client = world.spawn(install_copy(world.root / "install"), "-u", "-c", script)

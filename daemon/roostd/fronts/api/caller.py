@@ -10,7 +10,6 @@ from roost_protocol.codec import Members, RequestId
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import ApprovalRequested, ElicitationRequested, QuestionWithdrawn
 from roost_protocol.methods.sessions import StartSession
-from roostd.calls.forward import Forwarder
 from roostd.events import Listener
 from roostd.fronts.front import Front
 from roostd.mcp import kinds, wire
@@ -30,7 +29,7 @@ class ApiCaller:
         self._questions: dict[str, asyncio.Future[dict[str, Any]]] = {}
         client = Client(self, listener, daemon.heritage_of(front.channel.pid))
         self.session = daemon.start_session(request, client)
-        self._forwarder = Forwarder(self.session, daemon.approvers)
+        self._forwarder = daemon.forwarder_for(self.session)
         self.session.greet(_ELICITS if request.elicitation else Hello())
         self.session.warm_up(() if request.warm_up == "none" else (kinds.TOOLS,))
 

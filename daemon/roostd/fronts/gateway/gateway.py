@@ -14,7 +14,6 @@ from roost_protocol.codec import EMPTY_OBJECT, Failure, Members, RequestId, deco
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import BaseEvent, Info, ServerStateChanged
 from roost_protocol.methods.sessions import AttachGateway, SessionOptions, StartSession
-from roostd.calls.forward import Forwarder
 from roostd.daemon import Daemon
 from roostd.fronts.front import ClientChannel, Front
 from roostd.fronts.gateway.all_servers import AllServers
@@ -62,7 +61,7 @@ class Gateway(Front):
         options = {name: getattr(request, name) for name in SessionOptions.__struct_fields__}
         start = StartSession(**options, events=_EVENTS)
         self.session = daemon.start_session(start, client, is_agent=True)
-        self._forwarder = Forwarder(self.session, daemon.approvers)
+        self._forwarder = daemon.forwarder_for(self.session)
         self._stand_in: StandIn = (
             OneServer(self, request.server) if request.server else AllServers(self, request.search)
         )
