@@ -160,15 +160,17 @@ def _describe_outcome(plan: Json, report: Json) -> str:
     lines = ["", *([_listing(left, _PAST)] if left else [])]
     if not (changes := _changes(report)):
         return "\n".join([*lines, "Nothing was changed."])
-    agents = _some(dict.fromkeys(step["agent_title"] for step in changes), most=9)
     done = f"{count(len(changes), 'server')} now {'run' if changes[1:] else 'runs'} through Roost."
-    return "\n".join([*lines, f"{styled(done, GREEN)} Restart {agents} to use it."])
+    return "\n".join([*lines, f"{styled(done, GREEN)} Restart {_titles(changes)} to use it."])
 
 
 def _describe_undo(report: Json, *, is_done: bool) -> str:
     if not report["steps"]:
         return "Nothing to undo."
-    return _listing(report["steps"], _PAST if is_done else _VERBS).rstrip()
+    listing = _listing(report["steps"], _PAST if is_done else _VERBS)
+    if is_done and (changes := _changes(report)):
+        return f"{listing}\nRestart {_titles(changes)} to go on without Roost."
+    return listing.rstrip()
 
 
 def _listing(steps: list[Json], verbs: dict[str, str]) -> str:
@@ -199,6 +201,10 @@ def _name(step: Json) -> str:
 
 def _changes(report: Json) -> list[Json]:
     return [step for step in report["steps"] if step["action"] in _CHANGES]
+
+
+def _titles(steps: list[Json]) -> str:
+    return _some(dict.fromkeys(step["agent_title"] for step in steps), most=len(steps))
 
 
 def _identity(step: Json) -> tuple[str, ...]:

@@ -3,20 +3,24 @@
 import asyncio
 import json
 import os
+import re
 import socket
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from roost_protocol import __version__, limits
-from roostd.setup.documents import value_at
+from roostd.host.untagged import shed_tag
+from roostd.setup.documents import Document, value_at
 from roostd.setup.plan import Move
 from roostd.setup.translation import roost_arguments
 from roostd.storage import write_atomically
 
 SECONDS = 45
 _AT_ONCE = 6
+# A running agent still has its own copy, whose lock or port a lingering one would contend for.
+_BRIEFLY = {"lifecycle": "eager", "linger_seconds": 0}
 _HELLO = {
     "protocolVersion": "2025-11-25",
     "capabilities": {"roots": {}},
@@ -39,7 +43,7 @@ class _Refused(Exception):
 async def check_all(
     moves: Sequence[Move], command: Sequence[str], scratch: str, tell: Callable[[str], None]
 ) -> dict[str, Failure]:
-    """The failures, by the id of their step. Definitions that are not saved yet go to `scratch`."""
+    """The failures, by the id of their step. The definitions go to `scratch` meanwhile."""
     failures: dict[str, Failure] = {}
     waiting = {move.step.id: move.step.name for move in moves}
     slots = asyncio.Semaphore(_AT_ONCE)
@@ -67,12 +71,12 @@ async def check_all(
 
 
 async def _check(move: Move, command: Sequence[str], scratch: str) -> Failure | None:
-    entry, unsaved = move.definition
-    file = entry.source.path
-    if unsaved:
-        file = os.path.join(scratch, f"{move.step.id}.json")
-        data = json.dumps({"mcpServers": {entry.name: unsaved}}).encode()
+    entry, file = move.definition.entry, os.path.join(scratch, f"{move.step.id}.json")
+    data = json.dumps({"mcpServers": {entry.name: cast(Document, entry.raw) | _BRIEFLY}}).encode()
+    try:
         await asyncio.to_thread(write_atomically, file, data)
+    except OSError as error:
+        return Failure(f"{scratch} cannot be written: {error.strerror}")
     ours, theirs = socket.socketpair()
     reader, writer = await asyncio.open_connection(sock=ours, limit=2 * limits.MESSAGE_BYTES)
     try:
@@ -95,8 +99,9 @@ def _start(argv: Sequence[str], move: Move, stdio: socket.socket) -> None:
     """Not through the spawner: this is a client, which ends with its input."""
     with stdio:
         try:
-            streams: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), stdio)
-            process = subprocess.Popen(argv, cwd=move.folder, env=move.variables, **streams)
+            options: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), stdio)
+            options |= {"cwd": move.folder, "env": move.variables, "preexec_fn": shed_tag}
+            process = subprocess.Popen(argv, **options)
         except (OSError, ValueError) as error:
             raise _Refused(f"{argv[0]} cannot be run in {move.folder}: {error}") from None
     process.returncode = 0  # The daemon's reaper waits for it.
@@ -145,4 +150,5 @@ async def _next_line(reader: asyncio.StreamReader) -> bytes:
 
 def _cause(message: str) -> str:
     """Without the remedies that follow, which are for a server that Roost has."""
-    return " ".join(message.split()).partition(" `roost ")[0].rstrip(".")
+    cause = re.sub(r"^Server '.*?' is unavailable: |\nIt keeps failing.*", "", message)
+    return " ".join(cause.split()).partition(" `roost ")[0].rstrip(".")

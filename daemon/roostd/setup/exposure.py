@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 
 from roost_protocol import paths
+from roostd.host.untagged import shed_tag
 
 _OTHER_SYSTEMS = (".hg", ".jj", ".svn", ".bzr", ".sl")
 _GIT_PATH = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin:{home}/.nix-profile/bin"
@@ -83,7 +84,7 @@ def _is_tracked(path: str) -> bool | None:
     if _is_under(path, *_OTHER_SYSTEMS):
         return os.path.exists(path)
     try:
-        listing = _git_about(path, "--literal-pathspecs", "ls-files")
+        listing = _git_about(path, "--literal-pathspecs", "ls-files", "--error-unmatch")
     except _NoRepository:
         return False
     return None if listing is None else bool(listing)
@@ -109,7 +110,7 @@ def _git_about(path: str, *words: str) -> str | None:
 
 
 def _git(folder: str, *words: str) -> str | None:
-    """Git's output, or None if it failed. The exit status goes to the daemon's reaper."""
+    """Git's output, or None if it gave no answer. The exit status goes to the daemon's reaper."""
     if not _is_under(os.path.join(folder, ".git"), ".git"):
         raise _NoRepository
     try:
@@ -121,9 +122,10 @@ def _git(folder: str, *words: str) -> str | None:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_GIT_SECONDS,
+            preexec_fn=shed_tag,
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
     if b"not a git repository (or any" in done.stderr:
         raise _NoRepository
-    return None if b"fatal:" in done.stderr else os.fsdecode(done.stdout)
+    return os.fsdecode(done.stdout) or ("" if b"did not match any" in done.stderr else None)

@@ -52,13 +52,21 @@ async def apply(request: ApplySetup, tell: Callable[[str], None]) -> SetupReport
     return _report(planned)
 
 
-async def undo(request: UndoSetup) -> SetupReport:
+async def undo(request: UndoSetup, apply_edits: Callable[[], None]) -> SetupReport:
+    loop = asyncio.get_running_loop()
+
+    async def on_the_loop() -> None:
+        apply_edits()
+
+    def from_the_thread() -> None:
+        asyncio.run_coroutine_threadsafe(on_the_loop(), loop).result()
+
     state = paths.state_folder(request.env)
     if request.dry_run:
         return await asyncio.to_thread(lambda: Undoing(request, Journal(state)).run())
     with only_one_run(state):
         shutil.rmtree(os.path.join(state, "checks"), ignore_errors=True)
-        return await _to_the_end(lambda: Undoing(request, Journal(state)).run())
+        return await _to_the_end(lambda: Undoing(request, Journal(state), from_the_thread).run())
 
 
 async def _to_the_end(edit: Callable[[], T]) -> T:

@@ -20,7 +20,12 @@ from roostd.setup.translation import Stays, command_line, runs_roost, served_by
 
 
 class Undoing:
-    def __init__(self, request: UndoSetup, journal: Journal) -> None:
+    """`apply_edits` lets the daemon see a file emptied: a missing one would stay in force."""
+
+    def __init__(
+        self, request: UndoSetup, journal: Journal, apply_edits: Callable[[], None] = lambda: None
+    ) -> None:
+        self._apply_edits = apply_edits
         self.report = SetupReport([], [], [])
         self._request = request
         self._journal = journal
@@ -100,6 +105,7 @@ class Undoing:
             if not self._request.dry_run:
                 edit_file(file, edit, self._journal.state, locks=locks)
                 if file in self._journal.record.created_files:
+                    self._apply_edits()
                     _remove_if_empty(file)
             else:
                 edit(Text(file, read_file(file, limit=FILE_BYTES)))

@@ -28,4 +28,4 @@ async def apply_setup(request: Request, params: ApplySetup) -> SetupReport:
 async def undo_setup(request: Request, params: UndoSetup) -> SetupReport:
     from roostd.setup import runs
 
-    return await runs.undo(params)
+    return await runs.undo(params, request.connection.daemon.apply_edits)
