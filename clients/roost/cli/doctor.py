@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, styled, write_json
 from roost.cli.service import unit_command
+from roost.cli.setup import not_behind_roost
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
 from roost.dial import RESTART_COMMAND, unit_folder
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from roost.exchange import Json
 
 _COLOURS = {"ok": GREEN, "note": YELLOW, "fault": RED}
+_SETUP_REMEDY = "`roost setup` moves them behind Roost."
 _DAEMON_REMEDY = (
     "The config is checked once the daemon answers. `roostd` runs it in the foreground."
 )
@@ -42,6 +44,8 @@ def run(options: Namespace) -> int:
                 )
             params = session_params({"config": options.config}, client.env)
             findings += client.request("config.check", **params)["findings"]
+            for file, phrase in [] if options.config else not_behind_roost(client):
+                findings.append(_finding("note", file, phrase, _SETUP_REMEDY))
     except RoostError as error:
         findings.append(_finding("fault", "daemon", error.message, _DAEMON_REMEDY))
 

@@ -40,11 +40,13 @@ class Environment:
 
     With ROOST_STAND_IN=1 the client stands in for a server that an agent used to launch, and the
     server gets what the agent gave: all but the variables that ROOST_WITHHOLD names.
+    With ROOST_STAND_IN=project, that server is the project's, and none of the user's may serve.
     """
 
     def __init__(self, client: Mapping[str, str], from_file: Mapping[str, str]) -> None:
         self.variables = {**from_file, **client}
-        self.is_stand_in = client.get("ROOST_STAND_IN") == "1"
+        self.is_for_project = client.get("ROOST_STAND_IN") == "project"
+        self.is_stand_in = self.is_for_project or client.get("ROOST_STAND_IN") == "1"
         withheld = {"ROOST_STAND_IN", "ROOST_WITHHOLD", *client.get("ROOST_WITHHOLD", "").split()}
         offered = client if self.is_stand_in else self.variables
         self.baseline = {

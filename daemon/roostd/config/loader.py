@@ -153,7 +153,8 @@ class Config:
 
     def _read_servers(self) -> None:
         found: list[tuple[Entry, bool]] = []
-        for source in [self.explicit] if self.explicit else self.locations.user_sources:
+        user_sources = [] if self._environment.is_for_project else self.locations.user_sources
+        for source in [self.explicit] if self.explicit else user_sources:
             found += ((entry, True) for entry in self._entries(source))
         record = self._trust_record()
         if not self.explicit:
