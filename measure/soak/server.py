@@ -11,7 +11,7 @@ RESULTS = {
     "tools/list": {"tools": [{"name": "write", "inputSchema": {"type": "object"}}]},
 }
 
-first = {}  # It answers with its first claimant, so a second one sees that the reply is not its own.
+first = {}  # Replies name its first claimant, so a second one gets what is not its own.
 
 for line in sys.stdin.buffer:
     if not line.endswith(b"\n"):

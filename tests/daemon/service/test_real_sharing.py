@@ -36,7 +36,7 @@ def test_each_keeps_its_own_browser_page(world):
     site = world.cleanups.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Pages))
     threading.Thread(target=site.serve_forever, daemon=True).start()
     world.cleanups.callback(site.shutdown)
-    # The manual's recipe, with the installed package for npx's download, and this machine's browser.
+    # The manual's recipe, with the installed package and this machine's browser.
     recipe = re.search(r"^roost (add browser .*)", (ROOT / "docs/sharing.md").read_text(), re.M)[1]
     words = shlex.split(recipe.replace("npx -y @playwright/mcp", str(NODE_BIN / "playwright-mcp")))
     options = {"executablePath": shutil.which("chromium"), "headless": True, "args": QUIET}
