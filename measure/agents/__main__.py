@@ -4,6 +4,7 @@ See docs/setup.md. The agents have a made-up key, a throwaway home, and no netwo
 """
 
 import argparse
+import contextlib
 import fcntl
 import os
 import socket
@@ -13,9 +14,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from measure.agents import agents
-from measure.agents.trials import Trial, combined_gateway, set_up_and_undone
+from measure.agents.trials import Trial, beside_a_slow_server, combined_gateway, set_up_and_undone
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_HEAD_START_SECONDS = 6
+_STAGES = ("direct", "setup", "roost mcp NAME", "undo", "roost mcp", "error")
 
 
 def main():
@@ -31,12 +34,15 @@ def main():
     trials = [Trial(agents.AGENTS[name]) for name in names]
     for trial in trials:  # One at a time: a headless agent waits only a moment for its servers.
         trial.run(set_up_and_undone)
-    with ThreadPoolExecutor(len(trials)) as pool:  # These mostly wait for the slow server.
-        for trial in trials:
-            pool.submit(trial.run, combined_gateway)
-            time.sleep(5)
+    # These mostly wait for the slow server, so they overlap. The longest come first.
+    with ThreadPoolExecutor(2 * len(trials)) as pool:
+        for trial in reversed(trials):
+            for part in (beside_a_slow_server, combined_gateway):
+                with contextlib.suppress(TimeoutError):
+                    pool.submit(trial.run, part).result(_HEAD_START_SECONDS)
 
-    rows = dict.fromkeys(check for trial in trials for check in trial.results)
+    rows = list(dict.fromkeys(check for trial in trials for check in trial.results))
+    rows.sort(key=lambda check: _STAGES.index(check.partition(":")[0]))
     print(f"\n{'':<44}", *(f"{name:<9}" for name in names))
     for row in rows:
         print(f"{row:<44}", *(f"{trial.results.get(row, '-'):<9}" for trial in trials))

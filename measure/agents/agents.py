@@ -43,7 +43,7 @@ def witness(label, *more):
 
 
 class Agent:
-    """`own_servers` and `only` write the agent's files, and return their paths."""
+    """`own_servers` writes the agent's files and returns their paths. `only` gives it others."""
 
     name: str
     labels = ("user", "web", "project")
@@ -53,6 +53,7 @@ class Agent:
         self.world = world
         self.model_url = model_url
         self.project = str(world.project)
+        self.denied = ["denied", *(f"{label}_denied" for label in self.labels)]
 
     def read_resource(self, server, uri):
         return Step("resource", "(?i)read_?mcp_?resource(tool)?$", {"server": server, "uri": uri})
@@ -89,8 +90,9 @@ class Claude(Agent):
             self.world.write("project/.claude/settings.local.json", choice),
         ]
 
-    def only(self, gateway):
-        self._write({"roost": gateway}, {}, [f"roost__{label}_" for label in self.labels])
+    def only(self, servers):
+        combined = [f"roost__{label}_" for label in self.labels]
+        self._write(servers, {}, ["user__", *combined])
 
     def _write(self, servers, local, prefixes):
         project = {"hasTrustDialogAccepted": True, "mcpServers": local}
@@ -126,10 +128,9 @@ class Codex(Agent):
             self.world.write("project/.codex/config.toml", tomlkit.dumps(in_project)),
         ]
 
-    def only(self, gateway):
-        denied = [f"{label}_denied" for label in self.labels]
-        own = {"required": True, "disabled_tools": denied, "env_vars": ["ROOST_SOCKET"]}
-        self._write({"roost": gateway | own})
+    def only(self, servers):
+        own = {"disabled_tools": self.denied, "env_vars": ["ROOST_SOCKET"]}
+        self._write({n: each | own | {"required": n != "slow"} for n, each in servers.items()})
 
     def _write(self, servers):
         provider = {"name": "scripted", "base_url": f"{self.model_url}/v1", "env_key": "MODEL_KEY"}
@@ -171,9 +172,9 @@ class Gemini(Agent):
         in_project = {"mcpServers": {"project": witness("project") | own | {"cwd": "src"}}}
         return [self._write(servers), self.world.write("project/.gemini/settings.json", in_project)]
 
-    def only(self, gateway):
-        denied = [f"{label}_denied" for label in self.labels]
-        self._write({"roost": gateway | {"trust": True, "excludeTools": denied}})
+    def only(self, servers):
+        own = {"trust": True, "excludeTools": self.denied}
+        self._write({name: each | own for name, each in servers.items()})
 
     def _write(self, servers):
         self.world.write(".gemini/trustedFolders.json", {self.project: "TRUST_FOLDER"})
@@ -213,8 +214,8 @@ class Opencode(Agent):
         in_project = {"$schema": _SCHEMA, "mcp": {"project": self._local(witness("project"))}}
         return [self._write(servers), self.world.write("project/opencode.json", in_project)]
 
-    def only(self, gateway):
-        self._write({"roost": self._local(gateway)})
+    def only(self, servers):
+        self._write({name: self._local(each) for name, each in servers.items()})
 
     def _local(self, entry):
         return {"type": "local", "command": [entry["command"], *entry["args"]]}

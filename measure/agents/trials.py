@@ -32,7 +32,7 @@ class Trial:
                 url = f"http://127.0.0.1:{web.server_port}/mcp"
                 part(self, self.kind(world, model.url), model, url)
         except Exception:
-            self.expect(f"{part.__name__}: runs to its end", traceback.format_exc(), "")
+            self.expect(f"error: {part.__name__}", traceback.format_exc(), "")
 
     def expect(self, check, found, wanted, context=""):
         self.results[check] = "ok" if found == wanted else "FAILED"
@@ -79,15 +79,28 @@ def set_up_and_undone(trial, agent, model, url):
     expect("undo: also after the agent has run", _entries(files), entries)
 
 
+def beside_a_slow_server(trial, agent, model, url):
+    servers = {"user": agents.witness("user"), "slow": agents.witness("slow", _SLOW_SECONDS)}
+    agent.world.configure(servers)
+    agent.only({name: _roost(name) for name in servers})
+    outcome = do_job(agent, model)
+    check = "roost mcp NAME: a 40 s server costs no other"
+    trial.expect(check, tuple(outcome.reports), ("user",), outcome.output)
+
+
 def combined_gateway(trial, agent, model, url):
     servers = {label: agents.witness(label) for label in agent.labels}
     servers |= {"web": {"url": url}, "slow": agents.witness("slow", _SLOW_SECONDS)}
     agent.world.configure(servers)
-    agent.only({"command": str(BIN / "roost"), "args": ["mcp"]})
+    agent.only({"roost": _roost()})
     outcome = do_job(agent, model, combined=True)
     check = "roost mcp: a 40 s server costs no other"
     trial.expect(check, tuple(outcome.reports), agent.labels, outcome.output)
     trial.expect_features("roost mcp", outcome, agent.project)
+
+
+def _roost(*name):
+    return {"command": str(BIN / "roost"), "args": ["mcp", *name]}
 
 
 def _differences(direct, through):
