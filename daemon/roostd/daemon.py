@@ -7,11 +7,14 @@ import time
 
 import structlog
 
-from roost_protocol import PROTOCOL_VERSION, __version__
+from roost_protocol import PROTOCOL_VERSION, __version__, paths
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods.daemon import DaemonStatus
 from roost_protocol.methods.sessions import StartSession
 from roostd.calls.forward import Forwarder
+from roostd.calls.history import History
+from roostd.calls.trace import Taps
+from roostd.calls.watch import Restarter
 from roostd.config.loader import Config
 from roostd.events import EventBus
 from roostd.host import install, memory
@@ -21,7 +24,9 @@ from roostd.host.spawner import Spawner
 from roostd.host.watcher import Watcher
 from roostd.mcp.call import Caller
 from roostd.servers.pool import Pool
+from roostd.sessions.roster import Roster, Tally
 from roostd.sessions.session import Client, Session
+from roostd.sessions.status import Status
 
 log = structlog.get_logger()
 
@@ -38,6 +43,13 @@ class Daemon:
         self.pool = Pool(self.spawner)
         self.watcher = Watcher(self.apply_edits)
         self.sessions: dict[str, Session] = {}
+        self.forwarders: dict[str, Forwarder] = {}  # By session id.
+        self.ended_sessions = Tally()
+        self.roster = Roster(self.pool)
+        self.server_status = Status(self.roster, self.spawner, self.sessions)
+        self.taps = Taps(self.pool, self.roster)
+        self.history = History(os.path.join(paths.state_folder(), "history.sqlite"))
+        self._restarter = Restarter(self.pool, self.watcher)
         self._session_ids = itertools.count(1)
         self._socket_inode = os.stat(socket_path).st_ino
         self.watcher.watch(socket_path)
@@ -68,7 +80,9 @@ class Daemon:
         return session
 
     def forwarder_for(self, session: Session) -> Forwarder:
-        return Forwarder(session, self.approvers)
+        forwarder = Forwarder(session, self.approvers, self.roster, self.history)
+        self.forwarders[session.id] = forwarder
+        return forwarder
 
     def approvers(self) -> list[Caller]:
         """The clients that answer for agents which cannot ask their user."""
@@ -91,6 +105,9 @@ class Daemon:
     def end_session(self, session: Session, reason: str) -> None:
         if self.sessions.pop(session.id, None):
             session.end(reason)
+            tally = self.forwarders.pop(session.id).tally
+            self.ended_sessions.calls += tally.calls
+            self.ended_sessions.errors += tally.errors
             memory.tidy_soon()
 
     def apply_edits(self) -> None:
@@ -99,6 +116,7 @@ class Daemon:
         if not self.socket_is_ours():
             self.request_stop("its socket was removed, so no client could reach it")
         self._reload(only_if_changed=True)
+        self._restarter.check()
 
     def reload_all(self) -> None:
         """Also picks up what no file shows, such as a command that has been installed."""
@@ -125,4 +143,4 @@ class Daemon:
 
     async def stop_servers(self) -> None:
         await self.pool.close()
-        await self.spawner.close()
+        await asyncio.gather(self.spawner.close(), self.history.close())

@@ -1,5 +1,6 @@
 """Numbers events, keeps the recent ones for replay, and hands them to their readers."""
 
+import time
 from collections import deque
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
@@ -11,6 +12,10 @@ from roost_protocol.events import EVENT_TYPES, BaseEvent
 from roost_protocol.text import did_you_mean
 
 Kinds = frozenset[type[BaseEvent]]
+
+
+_EPOCH = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+_NUMBERS_PER_SECOND = 1_000_000
 
 
 class Listener(Protocol):
@@ -39,7 +44,8 @@ def event_line(event: BaseEvent) -> bytes:
 
 class EventBus:
     def __init__(self) -> None:
-        self.seq = 0
+        # Numbers begin at the clock, and grow more slowly than it, so no daemon repeats another's.
+        self.seq = self._first_seq = max(int((time.time() - _EPOCH) * _NUMBERS_PER_SECOND), 0)
         self._subscribers: dict[Listener, dict[str | None, Kinds]] = {}  # By session, or None.
         self._recent: deque[BaseEvent] = deque(maxlen=limits.REPLAY_EVENTS)
         self._bulky: deque[tuple[int, int]] = deque()  # seq and size
@@ -72,7 +78,8 @@ class EventBus:
         listener.send_event(event, event_line(event))
 
     def can_replay(self, since: int) -> bool:
-        return self.seq - len(self._recent) <= since <= self.seq
+        """0 stands for this daemon's start."""
+        return self.seq - len(self._recent) <= (since or self._first_seq) <= self.seq
 
     def subscribe(self, listener: Listener, interest: Interest) -> None:
         wanted = self._subscribers.setdefault(listener, {})

@@ -9,6 +9,7 @@ from roost_protocol.codec import RequestId
 from roost_protocol.records import ServerState, ServerSummary
 
 CallStatus: TypeAlias = Literal["ok", "error", "failed", "timeout", "cancelled"]
+Direction: TypeAlias = Literal["to", "from"]
 
 
 class BaseEvent(Struct, tag_field="type", tag=True, kw_only=True, gc=False):
@@ -84,7 +85,7 @@ class Trace(BaseEvent):
 
     server: str
     copy_id: str
-    direction: Literal["to", "from"]
+    direction: Direction
     size: int
     text: str
     is_cut: bool = False

@@ -90,7 +90,7 @@ class Copy(Struct, kw_only=True):
 
 
 class LogEntry(Struct):
-    """A line of a server's log. A mark is Roost's own, and says that a run began."""
+    """A line of a server's log. A mark is Roost's own, and says why a run began or ended."""
 
     time: datetime
     copy_id: str

@@ -10,20 +10,35 @@ from roost_protocol.events import ToolEnd, ToolStart, ToolUpdate
 from roostd.calls import links, lookup
 from roostd.calls.approvals import Approvals
 from roostd.calls.deadlines import Deadlines
+from roostd.calls.history import History
 from roostd.mcp import kinds, wire
 from roostd.mcp.call import Call, Caller
 from roostd.servers import failures
+from roostd.sessions.roster import Roster, Tally
 from roostd.sessions.session import Session
 
 _next_number = itertools.count(1).__next__
 _LONGEST_PROGRESS_MESSAGE = 500
+_LONGEST_NAME = 200
+_NAMED = (kinds.CALL, kinds.GET)
+_DENIALS = (Code.DENIED, Code.APPROVAL_REQUIRED)
 
 
 class Forwarder:
     """Carries one session's calls. Each step ends the call, or hands it to the next."""
 
-    def __init__(self, session: Session, stand_ins: Callable[[], Iterable[Caller]]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        stand_ins: Callable[[], Iterable[Caller]],
+        roster: Roster,
+        history: History,
+    ) -> None:
         self.session = session
+        self.tally = Tally()
+        self._roster = roster
+        self._history = history
+        self._project = session.config.locations.project
         self._approvals = Approvals(session, stand_ins)
         self._deadlines = Deadlines(self._time_out)
         self.calls = self._deadlines.calls
@@ -75,11 +90,33 @@ class Forwarder:
     def _record(self, call: Call) -> None:
         """The last step of every call, whatever ended it."""
         self.calls.discard(call)
-        if call.result and not call.is_verbatim:
-            links.note(self.session, call, call.result)
+        session, result, status = self.session, call.result, call.status
+        if result and not call.is_verbatim:
+            links.note(session, call, result)
+        milliseconds = (time.monotonic() - call.started) * 1000
         if call.number:
-            milliseconds = (time.monotonic() - call.started) * 1000
-            self.session.emit(ToolEnd(call.number, call.name, call.status, milliseconds))
+            session.emit(ToolEnd(call.number, call.name, status, milliseconds))
+        if call.method not in kinds.ACTIONS:
+            return
+        self._count(call, status != "ok")
+        if session.config.settings.history:
+            outcome = "denied" if call.error and call.error.code in _DENIALS else status
+            agent, tool = session.agent or "", shown_name(call)
+            self._history.add(
+                (agent[:_LONGEST_NAME], self._project, call.server, call.method, tool, outcome),
+                milliseconds,
+                len(call.params.get("arguments", b"")),
+                sum(map(len, result.values())) if result else 0,
+            )
+
+    def _count(self, call: Call, has_failed: bool) -> None:
+        self.tally.calls += 1
+        self.tally.errors += has_failed
+        lease = self.session.leases.get(call.server)
+        if lease and lease.server and call.on_progress:  # Else it was never sent.
+            tally = self._roster[lease.server]
+            tally.calls += 1
+            tally.errors += has_failed
 
     def _pass_on_progress(self, call: Call, update: Members) -> None:
         lease = self.session.leases.get(call.server)
@@ -104,6 +141,11 @@ class Forwarder:
         if lease and lease.server and lease.server.is_silent:
             message += f"\nThe server may be stuck: {failures.stuck(call.server)}."
         raise RoostError(Code.TIMEOUT, message)
+
+
+def shown_name(call: Call) -> str:
+    """Of its tool or prompt. A resource's URI is an argument, and so is not shown."""
+    return (call.key or call.name)[:_LONGEST_NAME] if call.method in _NAMED else ""
 
 
 def _request_id(call: Call) -> RequestId | None:

@@ -50,17 +50,25 @@ async def find(session: Session, kind: Kind, name: str) -> tuple[str, str]:
 
 async def find_route(session: Session, kind: Kind, name: str) -> Route:
     """Starts only the servers that could have the name, and one at a time."""
-    if route := session.offer(kind).routes.get(name):
+    if route := known_route(session, kind, name):
         return route
     failure = None
     for owner in naming.possible_owners(session.style, name, session.leases):
         try:
-            await _learn(session, kind, owner, name)
+            await learn(session, kind, owner)
+            if name not in session.offer(kind).routes:  # Some add to a list without saying so.
+                await session.lease(owner).catch_up(kind)
         except RoostError as error:
             failure = failure or error
         if route := session.offer(kind).routes.get(name):
             return route
-    raise failure or _unknown(session, kind, session.offer(kind), name)
+    raise failure or unknown(session, kind, session.offer(kind), name)
+
+
+def known_route(session: Session, kind: Kind, name: str) -> Route | None:
+    """None also while its server restarts, since it may come back with another schema."""
+    route = session.offer(kind).routes.get(name)
+    return route if route and session.lease(route.server).state != "connecting" else None
 
 
 def judge(session: Session, call: Call) -> Verdict | None:
@@ -95,7 +103,8 @@ def refuse_unless_listed(kind: Kind | None, name: str, verdict: Verdict | None) 
         raise RoostError(Code.DENIED, f"{noun} '{name}' cannot be {verb}: {verdict.reason}.")
 
 
-async def _learn(session: Session, kind: Kind, server: str, name: str) -> None:
+async def learn(session: Session, kind: Kind, server: str) -> None:
+    """Gets a server's list, and starts the server if need be. Raises RoostError if it fails."""
     while True:
         lease = session.lease(server)
         lease.require_lender()
@@ -106,8 +115,6 @@ async def _learn(session: Session, kind: Kind, server: str, name: str) -> None:
     if lease.catalog is None:
         raise lease.unavailable()
     await session.current(kind, [server])
-    if name not in session.offer(kind).routes:
-        await lease.catch_up(kind)  # Some servers add to a list without saying so.
 
 
 async def _find_resource(session: Session, uri: str) -> tuple[str, str]:
@@ -131,10 +138,10 @@ def _route_in_turn(session: Session, frozen: Offer, name: str) -> Route:
     if name in session.tools.routes:
         message = f"Tool '{name}' arrived after this turn began. It is in the next turn."
         raise RoostError(Code.UNKNOWN_TOOL, message)
-    raise _unknown(session, kinds.TOOLS, frozen, name)
+    raise unknown(session, kinds.TOOLS, frozen, name)
 
 
-def _unknown(session: Session, kind: Kind, offer: Offer, name: str) -> RoostError:
+def unknown(session: Session, kind: Kind, offer: Offer, name: str) -> RoostError:
     config, style = session.config, session.style
     hint = did_you_mean(name, (route.name for route in offer.listed()))
     if not hint:

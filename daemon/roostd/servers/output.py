@@ -2,7 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from typing import NamedTuple
 
 import structlog
 
@@ -16,13 +17,24 @@ log = structlog.get_logger()
 _RAW_LINE_BYTES = 8 * limits.STDERR_LINE_CHARS
 _FORWARDED_PER_SECOND = 200
 _LAST_WORDS_LINES = 8
+_FLOOD_NOTE = "(too many lines: the rest of this second's are left out)"
+
+
+class Said(NamedTuple):
+    """A line of the log. A mark is Roost's own, and says why a run began or ended."""
+
+    time: float
+    line: str
+    is_mark: bool = False
 
 
 class Output:
-    def __init__(self, launch: Launch, followers: Mapping[object, Callable[[str], None]]) -> None:
-        self._followers = followers
+    def __init__(self, launch: Launch, _followers: object = None) -> None:
+        self.tap: Callable[[Said], None] | None = None
         self._launch = launch
-        self._lines: deque[bytes] = deque(maxlen=limits.STDERR_LINES)
+        self._lines: deque[tuple[float, bytes, bool]] = deque(maxlen=limits.STDERR_LINES)
+        self._has_run = False
+        self._fed_at = 0.0
         self._partial = b""
         self._lines_this_run = 0
         self._second = 0
@@ -33,9 +45,17 @@ class Output:
         return self._lines_this_second > _FORWARDED_PER_SECOND
 
     def begin_run(self) -> None:
-        self._lines_this_run = 0
+        if self._has_run:
+            self.mark("restarted")
+        self._has_run, self._lines_this_run = True, 0
+
+    def mark(self, text: str) -> None:
+        self._lines.append((time.time(), text.encode(errors="replace")[:_RAW_LINE_BYTES], True))
+        if self.tap:
+            self.tap(self._readable(*self._lines[-1]))
 
     def feed(self, chunk: bytes) -> None:
+        self._fed_at = time.time()
         *ended, rest = (self._partial + chunk).rsplit(b"\n", limits.STDERR_LINES)
         self._partial = rest[:_RAW_LINE_BYTES]
         if len(ended) == limits.STDERR_LINES:
@@ -58,34 +78,39 @@ class Output:
         """Only its id and size: a result is for its caller alone."""
         self.note(f"a reply of {len(line)} bytes matched no request: its id is {reply_id!r}")
 
-    def recent(self, most: int = limits.STDERR_LINES) -> list[str]:
-        lines = [*self._lines, self._partial] if self._partial else list(self._lines)
-        return list(map(self._readable, lines[-most:])) if most else []
+    def entries(self) -> list[Said]:
+        return [self._readable(*each) for each in self._kept()]
 
     def last_words(self) -> str:
         """The end of this run's stderr, to append to the cause of a failure."""
-        lines = self.recent(min(self._lines_this_run + bool(self._partial), _LAST_WORDS_LINES))
+        most = min(self._lines_this_run + bool(self._partial), _LAST_WORDS_LINES)
+        own = [each for each in self._kept() if not each[2]]
+        lines = [self._readable(*each).line for each in own[len(own) - most :]]
         shown = "".join(f"\n  | {line[:300]}" for line in lines)
         return f". Its last output:{shown}" if lines else ""
 
     def _add(self, line: bytes) -> None:
         if not line.strip():
             return
-        self._lines.append(line[:_RAW_LINE_BYTES])
+        self._lines.append((time.time(), line[:_RAW_LINE_BYTES], False))
         self._lines_this_run += 1
         if (second := int(time.monotonic())) != self._second:
             self._second, self._lines_this_second = second, 0
         self._lines_this_second += 1
         if not self.is_flooding:
-            self._forward(self._readable(self._lines[-1]))
+            self._forward(self._readable(*self._lines[-1]))
         elif self._lines_this_second == _FORWARDED_PER_SECOND + 1:
-            self._forward("(too many lines: the rest of this second's are left out)")
+            self._forward(Said(time.time(), _FLOOD_NOTE))
 
-    def _forward(self, line: str) -> None:
-        log.info("stderr", server=self._launch.entry.name, line=line)
-        for follower in self._followers.values():
-            follower(line)
+    def _kept(self) -> list[tuple[float, bytes, bool]]:
+        unended = [(self._fed_at, self._partial, False)] if self._partial else []
+        return [*self._lines, *unended]
 
-    def _readable(self, line: bytes) -> str:
+    def _forward(self, said: Said) -> None:
+        log.info("stderr", server=self._launch.entry.name, line=said.line)
+        if self.tap:
+            self.tap(said)
+
+    def _readable(self, at: float, line: bytes, is_mark: bool) -> Said:
         text = self._launch.secrets.scrub(line.decode(errors="replace").rstrip())
-        return text[: limits.STDERR_LINE_CHARS]
+        return Said(at, text[: limits.STDERR_LINE_CHARS], is_mark)

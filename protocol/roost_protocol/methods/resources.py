@@ -44,10 +44,14 @@ class ListPrompts(InSession, kw_only=True):
 
 
 class GetPrompt(InSession, kw_only=True, forbid_unknown_fields=True):
-    """Returns the server's result for a prompt, starting only the server that has it."""
+    """Returns the server's result for a prompt, starting only the server that has it.
+
+    With `loose`, the name is read as by `tools.describe`.
+    """
 
     method = "prompts.get"
     result = dict[str, Any]
     name: str
     arguments: dict[str, str] = {}
+    loose: bool = False
     timeout_seconds: Seconds | None = None

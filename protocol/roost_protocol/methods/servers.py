@@ -11,8 +11,11 @@ LineCount = Annotated[int, Meta(ge=0)]
 
 
 class ServerList(Struct):
+    """`others` run in the project from another config than the session's."""
+
     servers: list[ServerStatus]
     notes: list[str]
+    others: list[Copy] = []
 
 
 class ListServers(InSession, kw_only=True):

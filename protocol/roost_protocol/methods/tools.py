@@ -16,20 +16,30 @@ class ToolList(Struct):
 
 
 class ListTools(InSession, kw_only=True):
-    """Lists the session's tools, or a turn's; with `match`, those that fit a name or glob."""
+    """Lists the session's tools, or a turn's; with `match`, those that fit a name or glob.
+
+    With `start`, it first starts the servers that the name in `match` could mean.
+    """
 
     method = "tools.list"
     result = ToolList
     turn_id: str | None = None
     match: str | None = None
+    start: bool = False
 
 
 class DescribeTool(InSession, kw_only=True):
-    """Returns one tool, starting only the server that has it."""
+    """Returns one tool, starting only the server that has it.
+
+    With `loose`, any unambiguous name will do: `server.tool`, either style, or the tool's own,
+    which may start every server. With `to_call`, a denial enters the history as that of a call.
+    """
 
     method = "tools.describe"
     result = Tool
     name: str
+    loose: bool = False
+    to_call: bool = False
 
 
 class SearchTools(InSession, kw_only=True):

@@ -3,8 +3,9 @@
 import asyncio
 
 from roost_protocol.methods.resources import GetPrompt, ListPrompts, ListResources, ReadResource
+from roostd.calls import guessing
 from roostd.fronts.api.dispatch import Request, handler
-from roostd.mcp import kinds
+from roostd.mcp import kinds, wire
 from roostd.sessions import resources
 from roostd.sessions.session import Session
 from roostd.sessions.views import Route
@@ -39,10 +40,12 @@ async def list_prompts(request: Request, params: ListPrompts) -> object:
 
 
 @handler
-def get_prompt(request: Request, params: GetPrompt) -> None:
-    caller = request.caller(params)
-    sent = {"name": params.name, "arguments": params.arguments}
-    call = caller.new_call(request.key, kinds.GET, params.name, sent)
+async def get_prompt(request: Request, params: GetPrompt) -> None:
+    caller, name = request.caller(params), params.name
+    if params.loose:
+        name = (await guessing.find_route(caller.session, kinds.PROMPTS, name)).name
+    sent = {"name": name, "arguments": wire.encode(params.arguments)}
+    call = caller.new_call(request.key, kinds.GET, name, sent)
     call.seconds = params.timeout_seconds
     caller.forward(call)
 

@@ -11,7 +11,7 @@ from roost_protocol.methods.tools import (
     SearchTools,
     StartTurn,
 )
-from roostd.calls import lookup
+from roostd.calls import guessing, lookup
 from roostd.fronts.api.dispatch import Request, handler
 from roostd.mcp import kinds, wire
 
@@ -32,6 +32,9 @@ def call_tool(request: Request, params: CallTool) -> None:
 @handler
 async def list_tools(request: Request, params: ListTools) -> object:
     session = request.session(params)
+    if params.start and params.match:
+        routes = await guessing.tools_meant(session, params.match)
+        return {"tools": [route.record() for route in routes]}
     tools = session.turns[params.turn_id] if params.turn_id else await session.current(kinds.TOOLS)
     if params.match is None:
         return {"tools": tools.records()}
@@ -40,7 +43,11 @@ async def list_tools(request: Request, params: ListTools) -> object:
 
 @handler
 async def describe_tool(request: Request, params: DescribeTool) -> object:
-    route = await lookup.find_route(request.session(params), kinds.TOOLS, params.name)
+    caller = request.caller(params)
+    find_route = guessing.find_route if params.loose else lookup.find_route
+    route = await find_route(caller.session, kinds.TOOLS, params.name)
+    if params.to_call and not route.is_listed:
+        caller.forward(caller.new_call(request.key, kinds.CALL, route.name, {}))  # It is refused.
     lookup.refuse_unless_listed(kinds.TOOLS, route.name, route.verdict)
     return route.record()
 

@@ -1,0 +1,107 @@
+"""The history of finished calls: gathered on the loop, and written and read in one thread."""
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
+from typing import Any
+
+import structlog
+
+from roost_protocol.errors import Code, RoostError
+from roost_protocol.methods.history import AboutHistory, HistoryStats, ListHistory, PastCalls
+from roost_protocol.text import count
+from roostd.tasks import Tasks
+
+log = structlog.get_logger()
+
+_PAUSE_SECONDS = 0.75  # With the write itself, a call is on disk within a second.
+_MOST_UNWRITTEN = 500_000  # A disk may hang.
+_CLOSING_SECONDS = 3
+
+
+class History:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._groups: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
+        self._unwritten = self._lost = 0
+        self._fault = ""
+        self._thread = ThreadPoolExecutor(1, "history")
+        self._tasks = Tasks("history")
+        self._writing = asyncio.Lock()
+        self._written = asyncio.Event()
+
+    def add(self, label: tuple[str, ...], milliseconds: float, sent: int, received: int) -> None:
+        """`label` is the agent, project, server, method, tool and status. Every call comes here."""
+        place = self._unwritten
+        if not place:
+            self._tasks.start(self._write_soon())
+        elif place == _MOST_UNWRITTEN:
+            self._lost += 1
+            return
+        self._unwritten = place + 1
+        self._groups[label] += place, time.time(), milliseconds, sent, received
+
+    async def find(self, query: ListHistory) -> PastCalls:
+        while True:
+            await self._catch_up()
+            written = self._written
+            calls, cursor = await self._in_thread(lambda file: file.find(self._path, query))
+            if calls or not query.wait:
+                return PastCalls(calls, cursor, self._notes())
+            query.after = cursor
+            await written.wait()
+
+    async def sum_up(self, query: AboutHistory) -> HistoryStats:
+        await self._catch_up()
+        tools = await self._in_thread(lambda file: file.sum_up(self._path, query))
+        return HistoryStats(tools, self._notes())
+
+    async def close(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._catch_up(), _CLOSING_SECONDS)
+        await self._tasks.close()
+
+    async def _catch_up(self) -> None:
+        """A reader that leaves must not take the write with it."""
+        await asyncio.shield(self._tasks.start(self._write()))
+
+    async def _write_soon(self) -> None:
+        groups = self._groups
+        await asyncio.sleep(_PAUSE_SECONDS)
+        if groups is self._groups:  # Else a reader has had them written.
+            await self._write()
+
+    async def _write(self) -> None:
+        async with self._writing:
+            groups, calls = self._groups, self._unwritten
+            if not calls:
+                return
+            self._groups, self._unwritten = defaultdict(list), 0
+            try:
+                await self._in_thread(lambda file: file.append(self._path, groups))
+            except RoostError as error:
+                self._lost += calls
+                if error.message != self._fault:
+                    self._fault = error.message
+                    log.warning("calls are not being recorded", cause=error.message)
+            written, self._written = self._written, asyncio.Event()
+            written.set()
+
+    def _in_thread(self, work: Callable[[ModuleType], Any]) -> asyncio.Future[Any]:
+        def run() -> object:
+            from roostd.calls import history_file
+
+            try:
+                return work(history_file)
+            except history_file.Unusable as error:
+                raise RoostError(Code.CONFIG, str(error)) from None
+
+        return asyncio.get_running_loop().run_in_executor(self._thread, run)
+
+    def _notes(self) -> list[str]:
+        lost = f"{count(self._lost, 'call')} could not be recorded. {self._fault}"
+        return [lost.strip()] if self._lost else []
