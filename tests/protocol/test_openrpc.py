@@ -82,7 +82,15 @@ def test_every_method_and_event_of_the_real_daemon_fits_its_schema(world):
     check("servers.enable", name="new")
     check("servers.disable", name="new")
     check("servers.remove", name="new")
-    check("servers.restart", name="a")
+    check("trace.start", server="a")
+    check("servers.stop", name="a")
+    copy_id = check("servers.restart", name="a")["copies"][0]["id"]
+    check("copies.stop", id=copy_id)
+    check("copies.restart", id=copy_id)
+    check("copies.logs", id=copy_id, follow=True, last=5)
+    check("copies.unfollow", id=copy_id)
+    check("copies.catalog", id=copy_id)
+    check("trace.stop")
     check("servers.logs", name="a", follow=True)
     check("tools.list")
     check("tools.describe", name="mcp__a__echo")
@@ -108,7 +116,11 @@ def test_every_method_and_event_of_the_real_daemon_fits_its_schema(world):
     peer.event("ApprovalRequested", lambda event: event["request_id"] == "moot")
     peer.result("request.cancel", id="moot")
     peer.event("QuestionWithdrawn")
-    check("request.cancel", id=peer.send("tools.call", name="mcp__a__hang"))
+    hanging = peer.send("tools.call", name="mcp__a__hang")
+    assert check("daemon.overview")["calls"]
+    check("request.cancel", id=hanging)
+    assert check("history.list", status=["ok"], limit=5)["calls"]
+    assert check("history.stats", server="a")["tools"]
     check("session.end")
     check("daemon.shutdown")
     peer.event("Goodbye")

@@ -63,6 +63,17 @@ def test_another_daemons_cursor_is_a_gap(world):
     assert reply["gap"] and reply["instance"] != instance and not peer.events()
 
 
+def test_a_cursor_without_its_instance_is_a_gap_however_far_the_next_daemon_has_come(world):
+    make_turns(world.session(), 1)
+    cursor = subscribe(world)[0]["seq"]
+    assert not subscribe(world, since=cursor)[0]["gap"]
+    world.cli("daemon", "stop")
+    make_turns(world.session(), 50)
+    assert subscribe(world, since=cursor)[0]["gap"]
+    reply, peer = subscribe(world, since=0)
+    assert not reply["gap"] and peer.events()[0]["type"] == "SessionStart"
+
+
 def test_bulky_events_shorten_the_replay_and_a_stalled_reader_is_dropped(world):
     tool = {"name": "wordy", "description": "x" * 2 * limits.MIB, "inputSchema": {}}
     world.configure(f=world.fake_with([tool]), other=fake())
