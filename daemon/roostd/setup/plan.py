@@ -241,12 +241,8 @@ class Plan:
         offered = self._shelves.in_force(None)
         for name, definition in offered.items():
             is_variant = (match := _VARIANT.fullmatch(name)) and match[1] in offered
-            if (
-                name in had
-                or is_variant
-                or definition.entry.disabled
-                or definition.entry.is_gateway
-            ):
+            ours = definition.entry
+            if name in had or is_variant or ours.disabled or ours.is_gateway:
                 continue
             place = Found(agent, file, (agent.servers_key, name), None)
             try:
