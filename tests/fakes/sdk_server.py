@@ -1,24 +1,15 @@
 """A well-behaved server on the official Python SDK, over stdio or HTTP, in either era."""
 
-import argparse
 import json
 import os
-import socket
 from pathlib import Path
 
 import anyio
 import mcp_types as types
 from mcp.server.lowlevel import NotificationOptions, Server
-from mcp.server.runner import _serve_modern_stream
-from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp.shared.exceptions import MCPError
-
-parser = argparse.ArgumentParser()
-parser.add_argument("--port-file", type=Path, help="serve HTTP on loopback; the port goes here")
-parser.add_argument("--json", action="store_true", help="on HTTP, reply with JSON and not SSE")
-parser.add_argument("--modern-only", action="store_true", help="on stdio, refuse `initialize`")
-options = parser.parse_args()
+from sdk_serving import serve
 
 PAGE_SIZE = 3
 bus = InMemorySubscriptionBus()
@@ -92,27 +83,4 @@ server = Server(
 )
 
 
-async def serve_stdio():
-    async with stdio_server() as streams:
-        if options.modern_only:  # The SDK has no public switch for this.
-            await _serve_modern_stream(server, *streams, lifespan_state={}, raise_exceptions=False)
-        else:
-            notifications = NotificationOptions(tools_changed=True)
-            await server.run(*streams, server.create_initialization_options(notifications))
-
-
-def serve_http():
-    import uvicorn
-
-    app = server.streamable_http_app(
-        json_response=options.json, json_cancel_on_disconnect=True, max_request_body_size=2**26
-    )
-    # With the protocol named, asyncio turns Nagle's algorithm off for each connection.
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    listener.bind(("127.0.0.1", 0))
-    listener.listen(512)
-    options.port_file.write_text(str(listener.getsockname()[1]))
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
-
-
-serve_http() if options.port_file else anyio.run(serve_stdio)
+serve(server, NotificationOptions(tools_changed=True))

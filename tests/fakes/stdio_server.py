@@ -126,8 +126,9 @@ class Tools:
         """Starts a shell script that shares its pipes."""
         return as_text(str(subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL).pid))
 
-    def ask(self, method, params=None):
+    def ask(self, method, params=None, after="/"):
         """Sends the client a request, and returns the answer."""
+        wait_for(after)
         arrived = answers[f"ask-{self.id}"] = threading.Event()
         send(id=f"ask-{self.id}", method=method, params=params or {})
         arrived.wait()

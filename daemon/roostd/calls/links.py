@@ -27,9 +27,9 @@ def note(session: Session, call: Call, result: Members) -> None:
     field = "messages" if call.method == kinds.GET else "content"
     blocks = (each.content or each for each in wire.read(result.get(field), list[_Block]) or ())
     if uris := [block.uri for block in blocks if block.type == "resource_link"]:
-        lease.server.note_links(uris)
         known = session.resources()
-        contested = (uri for uri in uris if len(known.owners(uri)) > 1)
+        contested = {uri for uri in uris if {*known.owners(uri)} - {call.server}}
+        lease.server.note_links([uri for uri in uris if uri not in contested])
         _respell(result, field, {uri: resources.alias(call.server, uri) for uri in contested})
 
 

@@ -80,6 +80,8 @@ class Era:
     # A harmless request that any live server answers.
     probe = wire.PING
     missing_resource = -32002
+    # The other era's methods.
+    lacks = frozenset({wire.LISTEN})
 
     def opening(self, hello: Hello, version: str) -> dict[str, Any]:
         """The params of the request that opens a conversation with a server."""
@@ -127,6 +129,9 @@ class Modern(Era):
     versions = MODERN_VERSIONS
     opens_with = probe = wire.DISCOVER
     missing_resource = Code.INVALID_PARAMS
+    lacks = frozenset(
+        {wire.INITIALIZE, wire.PING, wire.SET_LEVEL, kinds.SUBSCRIBE, kinds.UNSUBSCRIBE}
+    )
 
     def opening(self, hello: Hello, version: str) -> dict[str, Any]:
         return {"_meta": self.request_meta({}, hello)}
@@ -183,11 +188,15 @@ def of_request(meta: Members) -> Era:
             return LEGACY
         if version is None:
             raise RoostError(Code.INVALID_PARAMS, f"{VERSION_KEY} must be a string")
-        data = {"supported": MODERN_VERSIONS + LEGACY_VERSIONS, "requested": version}
-        raise RoostError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+        raise unsupported(version)
     if CAPABILITIES_KEY not in meta:
         raise RoostError(Code.INVALID_PARAMS, f"_meta lacks {CAPABILITIES_KEY}")
     return MODERN
+
+
+def unsupported(version: str) -> RoostError:
+    data = {"supported": MODERN_VERSIONS, "requested": version}
+    return RoostError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
 
 
 def without_tasks(capabilities: dict[str, Any]) -> dict[str, Any]:

@@ -81,6 +81,15 @@ def encode_value(text: str) -> str:
     return f"=?base64?{base64.b64encode(text.encode()).decode()}?="
 
 
+def decode_value(value: str) -> bytes | None:
+    """Undoes `encode_value`. None for a value that is malformed."""
+    encoded = re.fullmatch(r"=\?base64\?(.*)\?=", value)
+    try:
+        return base64.b64decode(encoded[1], validate=True) if encoded else value.encode("ascii")
+    except ValueError:
+        return None
+
+
 def _annotated(root: dict[str, Any]) -> Iterator[tuple[tuple[str, ...] | None, dict[str, Any]]]:
     """Every annotated subschema, with its path if only `properties` keys lead to it."""
     waiting: list[tuple[tuple[str, ...] | None, object]] = [((), root)]

@@ -98,6 +98,8 @@ class Audience:
             return await self._give_roots(params)
         if not self.users and method in wire.NEEDS:
             self.starter.claim()  # Its answer must not end up in another session's server.
+            if not self.users:
+                raise _AMBIGUOUS
         if (user := self._addressee(call)) is None:
             raise _AMBIGUOUS
         return await self._ask(user, method, params, call)
@@ -127,7 +129,9 @@ class Audience:
         return suspects.pop() if len(suspects) == 1 else None
 
     def _newest_call(self, user: User) -> Call | None:
-        return next((call for call, its in reversed(self.calls.items()) if its is user), None)
+        """One that can carry a question to a modern agent comes first."""
+        calls = (call for call, its in reversed(self.calls.items()) if its is user)
+        return max(calls, key=lambda call: call.method in kinds.ACTIONS, default=None)
 
     def _still_cancelled(self) -> dict[User, float]:
         now = time.monotonic()

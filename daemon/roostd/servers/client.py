@@ -64,6 +64,8 @@ class McpClient(Peer):
 
     async def open(self, era: eras.Era, version: str) -> Members:
         """Sends the request that opens a conversation of that era."""
+        if self.channel.lost.done():  # It did not survive the other era's opening.
+            raise self.channel.lost.result()
         self.era = era
         if era.is_modern or self.channel.version in eras.MODERN_VERSIONS:
             self.channel.version = version if era.is_modern else None

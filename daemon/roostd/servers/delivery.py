@@ -44,13 +44,14 @@ class Delivery:
             client.set_log_level(call.log_level)
             meta = {eras.LOG_LEVEL_KEY: call.log_level, **meta}
         request_id = self._request_id = client.next_id()
-        if call.is_verbatim and (client.audience.is_private or "progressToken" not in meta):
-            self._token = wire.read_id(meta, "progressToken")
-        else:  # Callers choose the same tokens, so the server gets the request's id.
-            self._token = request_id
-            meta = {**meta, "progressToken": request_id}
-        if self._token is not None:
-            client.tokens[self._token] = call
+        if not call.is_verbatim or "progressToken" in meta:
+            keeps_token = call.is_verbatim and client.audience.is_private
+            token = wire.read_id(meta, "progressToken") if keeps_token else None
+            if token is None or token in client.tokens:  # Callers choose the same tokens.
+                token = f"roost:{request_id}" if request_id in client.tokens else request_id
+                meta = {**meta, "progressToken": token}
+            self._token = token
+            client.tokens[token] = call
         client.calls[request_id] = call
         call.withdraw = self._withdraw
         meta = client.era.request_meta(meta, call.hello)
@@ -93,6 +94,7 @@ class Delivery:
     def _forget(self) -> None:
         self._client.calls.pop(self._request_id, None)
         self._client.tokens.pop(self._token, None)
+        self._token = None  # Another call may take it now.
 
     def _fail_unsent(self, call: Call) -> None:
         self.fail(self._client.channel.lost.result())

@@ -50,6 +50,8 @@ class Subscriptions:
             await self._listen({kind.filter: True for kind in announced}, on_granted)
 
     def subscribe(self, call: Call, user: User) -> None:
+        if call.era.is_modern:  # That era has no such method, as the server will say.
+            return Delivery(self._client, call).send(call)
         uri = call.key
 
         def undo_on_failure(call: Call) -> None:
@@ -60,16 +62,15 @@ class Subscriptions:
             self._subscribers[uri].add(user)
             call.on_end.append(undo_on_failure)
         if self._client.era.is_modern:
-            call.after(self._require(uri), lambda call: call.succeed({}))
-        else:
-            Delivery(self._client, call).send(call)
+            return call.after(self._require(uri), lambda call: call.succeed({}))
+        return Delivery(self._client, call).send(call)
 
     def unsubscribe(self, call: Call, user: User) -> None:
-        self.drop(user, call.key, says_so=False)
-        if self._client.era.is_modern or call.key in self._subscribers:
-            call.succeed({})
-        else:
-            Delivery(self._client, call).send(call)
+        if not call.era.is_modern:
+            self.drop(user, call.key, says_so=False)
+            if self._client.era.is_modern or call.key in self._subscribers:
+                return call.succeed({})
+        return Delivery(self._client, call).send(call)
 
     def drop(self, user: User, uri: str, *, says_so: bool = True) -> None:
         if not self._client.audience.unsubscribe(user, uri):

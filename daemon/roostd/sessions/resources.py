@@ -31,7 +31,8 @@ class Resources:
         by_name += (server for server, links in self._links.items() if uri in links)
         by_template = (
             route.server
-            for route in self._templates.listed()
+            for length, routes in self._templates_by_start.items()
+            for route in routes.get(uri[:length], ())
             if uri == route.name or _fits(uri, route.name)
         )
         return list(dict.fromkeys(by_name or by_template))
@@ -48,6 +49,15 @@ class Resources:
     def shown(self, route: Route) -> str:
         """The URI or template under which a session lists this one."""
         return alias(route.server, route.name) if route.name in self.contested else route.name
+
+    @functools.cached_property
+    def _templates_by_start(self) -> dict[int, dict[str, list[Route]]]:
+        """By the length of their first literal part, and by that. A result can have many links."""
+        found: dict[int, dict[str, list[Route]]] = {}
+        for route in self._templates.listed():
+            start = route.name.partition("{")[0]
+            found.setdefault(len(start), {}).setdefault(start, []).append(route)
+        return found
 
     @functools.cached_property
     def contested(self) -> set[str]:

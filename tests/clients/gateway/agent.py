@@ -17,26 +17,30 @@ both_eras = pytest.mark.parametrize("version", [LEGACY, MODERN])
 class Agent(Peer):
     """Starts `roost mcp` and opens the conversation."""
 
-    def __init__(self, world, *options, version=LEGACY, env=()):
+    def __init__(self, world, *options, version=LEGACY, env=(), declares=()):
         gateway = world.gateway(*options, env=env)
         super().__init__(gateway.reader, gateway.write)
         self.process = gateway.process
         self.version = version
         self.replies = []
-        self._methods = {}
+        self._sent = {}
+        self._capabilities = {name: {} for name in declares}
         if version == MODERN:
             self.introduction = self.result("server/discover")
         else:
-            client = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+            client = {
+                "capabilities": self._capabilities,
+                "clientInfo": {"name": "test", "version": "1"},
+            }
             self.introduction = self.result("initialize", protocolVersion=version, **client)
             self.notify("notifications/initialized")
 
     def send(self, method, id=None, /, **params):
         if self.version == MODERN:
-            meta = {f"{KEY}protocolVersion": MODERN, f"{KEY}clientCapabilities": {}}
+            meta = {f"{KEY}protocolVersion": MODERN, f"{KEY}clientCapabilities": self._capabilities}
             params["_meta"] = meta | params.get("_meta", {})
         id = super().send(method, id, **params)
-        self._methods[id] = method
+        self._sent[id] = method, params
         return id
 
     def read(self):
@@ -45,13 +49,21 @@ class Agent(Peer):
         jsonrpc_message_adapter.validate_python(
             message if "method" in message else {"id": None} | message
         )
+        if "tasks/" in message.get("method", ""):  # It has no types for tasks.
+            return message
         if "method" in message:
-            methods.parse_server_notification(message["method"], self.version, message["params"])
+            parse = (
+                methods.parse_server_request
+                if "id" in message
+                else methods.parse_server_notification
+            )
+            parse(message["method"], self.version, message["params"])
             return message
         self.replies.append(message.get("id"))
-        if "result" in message:
-            method = self._methods[message["id"]]
-            methods.validate_server_result(method, self.version, message["result"])
+        if "result" in message and "task" not in message["result"]:
+            method, _ = self._sent[message["id"]]
+            if not method.startswith("tasks/"):
+                methods.validate_server_result(method, self.version, message["result"])
         return message
 
     def tools(self):
@@ -59,6 +71,32 @@ class Agent(Peer):
 
     def call(self, tool, /, **arguments):
         return self.result("tools/call", name=tool, arguments=arguments)
+
+    def start(self, tool, /, **arguments):
+        return self.send("tools/call", name=tool, arguments=arguments)
+
+    def question(self, id, method="elicitation/create"):
+        """Waits until that call asks. Returns the params, and a function that answers them.
+
+        The function returns the id under which the call goes on.
+        """
+        if self.version != MODERN:
+            request = self.notification(method)
+
+            def answer(**result):
+                reply = {"jsonrpc": "2.0", "id": request["id"], "result": result}
+                self.write(json.dumps(reply).encode() + b"\n")
+                return id
+
+            return request["params"], answer
+        needed = self.reply(id)["result"]
+        ((key, request),) = needed["inputRequests"].items()
+        assert request["method"] == method
+        asked, params = self._sent[id]
+        params = params | {k: v for k, v in needed.items() if k == "requestState"}
+        return request.get("params"), lambda **result: self.send(
+            asked, **params | {"inputResponses": {key: result}}
+        )
 
     def search(self, query):
         return json.loads(self.call("search_tools", query=query)["content"][0]["text"])

@@ -6,7 +6,7 @@ from typing import Any
 from roost_protocol.codec import EMPTY_OBJECT, Members
 from roost_protocol.errors import Code, RoostError
 from roostd.calls import lookup
-from roostd.fronts.gateway import notes, search_mode, shapes
+from roostd.fronts.gateway import listings, notes, results, search_mode
 from roostd.fronts.gateway.conversation import Asked, Conversation
 from roostd.fronts.gateway.task_routes import TaskRoutes
 from roostd.mcp import eras, kinds, wire
@@ -28,6 +28,8 @@ _CAPABILITIES = {
 _HANDSHAKE_SECONDS = 3
 # How long to wait for a server before a catalog that it gave another client must do.
 _FALLBACK_SECONDS = 1
+# Headless, these ask their model after 2 s with whatever tools they have. They do hear of more.
+_SECONDS_FOR_AGENT = {"claude-code": 1.5}
 
 # The errors that an agent acts on itself. A tool's other errors are for the model, as results.
 _FOR_THE_AGENT = (-32042, eras.MISSING_CAPABILITY)
@@ -49,7 +51,7 @@ class AllServers:
         pass
 
     async def introduce(self, asked: Asked, version: str) -> dict[str, Any]:
-        await self._wait_for_servers(_HANDSHAKE_SECONDS)
+        await self._wait_for_servers(self._patience(_HANDSHAKE_SECONDS))
         paragraphs = [search_mode.guide(self._session)] if self._searches else []
         paragraphs += self._notes.for_instructions()
         # Some agents cut instructions short, so the shortest go first.
@@ -57,9 +59,7 @@ class AllServers:
         paragraphs += (f"## {name}\n\n{text}" for name, text in given)
         common = {"instructions": "\n\n".join(paragraphs)} if paragraphs else {}
         capabilities = (
-            _CAPABILITIES
-            | self._tasks.capabilities(asked.era, version)
-            | self._extensions(asked.era)
+            _CAPABILITIES | self._tasks.capabilities(version) | self._extensions(asked.era)
         )
         return asked.era.introduce(
             version, wire.IMPLEMENTATION, capabilities=capabilities, **common
@@ -70,11 +70,12 @@ class AllServers:
         if self._searches and kind == kinds.TOOLS:
             listed = search_mode.listing(self._session)
         else:
-            await self._wait_for_servers(LIST_SECONDS)
-            known = [name for name, lease in self._session.leases.items() if lease.catalog]
+            late = await self._wait_for_servers(self._patience(LIST_SECONDS), kind)
+            leases = self._session.leases.items()
+            known = [name for name, lease in leases if lease.catalog and name not in late]
             await self._session.current(kind, known)
             extra = self._notes.as_tools() if kind == kinds.TOOLS else []
-            listed = shapes.listing(self._session, kind, asked.era, extra)
+            listed = listings.listing(self._session, kind, asked.era, extra)
         return {kind.field: listed, **asked.era.signature()}
 
     def offer_of(self, kind: Kind) -> object:
@@ -104,15 +105,15 @@ class AllServers:
         if call.result is not None:
             self._tasks.note(call, call.result)
             version = eras.MODERN_VERSIONS[0] if call.era.is_modern else self._conversation.version
-            return shapes.adapt_result(
+            return results.adapt_result(
                 call, call.result, version, self._session.era_of(call.server)
             )
         if isinstance(error, failures.Refusal):
             if call.method != kinds.CALL or error.original.code in _FOR_THE_AGENT:
-                raise shapes.error_for(call, self._session.era_of(call.server))
+                raise results.error_for(call, self._session.era_of(call.server))
         elif error and error.code == Code.UNKNOWN_TOOL and not self._searches:
             raise RoostError(Code.INVALID_PARAMS, error.message)
-        return shapes.failed_call(call)
+        return results.failed_call(call)
 
     def _aim_at_tool(self, call: Call) -> None:
         _require_name(call)
@@ -135,7 +136,7 @@ class AllServers:
                 return await search_mode.run_search(self._session, call.params["arguments"])
             await search_mode.unwrap(self._session, call)
         except RoostError as error:
-            return shapes.text_result(error.message, is_error=True)
+            return results.text_result(error.message, is_error=True)
         self._conversation.forward(call)
         return {}
 
@@ -165,19 +166,29 @@ class AllServers:
                 found |= offered if isinstance(offered, dict) else {}
         return {"extensions": found} if found else {}
 
-    async def _wait_for_servers(self, seconds: float) -> None:
-        """Waits for those with no catalog, until that long after the conversation began."""
+    def _patience(self, seconds: float) -> float:
+        return _SECONDS_FOR_AGENT.get(self._session.agent or "", seconds)
+
+    async def _wait_for_servers(self, seconds: float, kind: Kind = kinds.TOOLS) -> set[str]:
+        """Waits for those whose list is unknown, until that long after the conversation began.
+
+        Returns those that are still starting then.
+        """
         session = self._session
         self._began = self._began or time.monotonic()
 
-        def is_over() -> bool:
-            return all(e.catalog or e.state != "connecting" for e in session.leases.values())
+        def late() -> set[str]:
+            return {
+                name
+                for name, lease in session.leases.items()
+                if lease.state == "connecting" and kind in lease.missing_kinds
+            }
 
-        await session.until(is_over, self._began + _FALLBACK_SECONDS - time.monotonic())
-        for lease in session.leases.values():
-            if lease.state == "connecting":
-                lease.fall_back()
-        await session.until(is_over, self._began + seconds - time.monotonic())
+        await session.until(lambda: not late(), self._began + _FALLBACK_SECONDS - time.monotonic())
+        for name in late():
+            session.leases[name].fall_back()
+        await session.until(lambda: not late(), self._began + seconds - time.monotonic())
+        return late()
 
 
 def _require_name(call: Call) -> None:

@@ -89,10 +89,12 @@ class Gateway(Front):
         meta = wire.members(members.pop("_meta")) if "_meta" in members else {}
         era = eras.of_request(meta) if meta else eras.LEGACY
         asked = Asked(key, method, members, meta, era)
+        if method in era.lacks:
+            return self._refuse_other_eras(asked)
         if method in (wire.INITIALIZE, wire.DISCOVER):
             return self._introduce(asked)
         if method == wire.PING:
-            return self.reply(key, era.dress(method, {}))
+            return self.reply(key, {})
         if not self._has_greeted or (era.is_modern and not self._questions.is_open):
             self._greet(asked, eras.MODERN_VERSIONS[0] if era.is_modern else None)
             self._open(era)
@@ -102,9 +104,9 @@ class Gateway(Front):
             return None
         return self._stand_in.aim(self.new_call(asked))
 
-    def new_call(self, asked: Asked, name: str = "") -> Call:
-        if not name and (kind := kinds.USED_BY.get(asked.method)):
-            name = wire.read_text(asked.params.get(kind.key))
+    def new_call(self, asked: Asked) -> Call:
+        kind = kinds.USED_BY.get(asked.method)
+        name = wire.read_text(asked.params.get(kind.key)) if kind else ""
         call = Call(self, asked.key, asked.method, name, asked.params, asked.meta)
         if asked.era.is_modern:
             call.era, call.takes_rounds, call.hello = asked.era, True, self._hello_of(asked)
@@ -202,6 +204,13 @@ class Gateway(Front):
             self._failures.pop(event.name, None)
         elif isinstance(event, ServerStateChanged):
             self._report_failure(event.name, event.error)
+
+    def _refuse_other_eras(self, asked: Asked) -> None:
+        """A server of the agent's own era refuses the other's methods in its own words."""
+        theirs = self.session.era_of(self.session.client.only or "")
+        if theirs is not asked.era or asked.method == wire.INITIALIZE:
+            raise refusals.no_such_method()
+        self._stand_in.aim(self.new_call(asked))
 
     def _introduce(self, asked: Asked) -> None:
         asked.era = eras.MODERN if asked.method == wire.DISCOVER else eras.LEGACY

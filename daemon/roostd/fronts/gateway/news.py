@@ -1,9 +1,8 @@
 """Tells an agent what it has asked to hear of: changed lists, updated resources, logs, progress."""
 
 import asyncio
-import contextlib
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from roost_protocol import limits
@@ -11,32 +10,24 @@ from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
 from roostd.fronts.front import Front
 from roostd.fronts.gateway.conversation import Asked, Conversation, StandIn
+from roostd.fronts.gateway.subscriptions import Subscriptions
 from roostd.mcp import eras, kinds, wire
 from roostd.mcp.call import Call
 from roostd.mcp.kinds import Kind
-from roostd.servers.lease import Lease
 
 _FROM_LAST_DAEMON = object()
 _MOST_HELD = 256
-_TOO_MANY = RoostError(Code.LIMIT, f"An agent may have {limits.SUBSCRIPTIONS} subscriptions.")
+_URIS = "resourceSubscriptions"
 
 
 class _Stream:
-    """A modern agent's open `subscriptions/listen`."""
+    """A modern agent's `subscriptions/listen`. Until it is acknowledged, it is granted nothing."""
 
-    def __init__(self, news: "News", key: Hashable) -> None:
+    def __init__(self, on_cancel: Callable[[], None]) -> None:
         self.granted: dict[str, Any] = {}
+        self.uris: dict[str, None] = {}  # Also those that it is still subscribing to.
         self.opening: asyncio.Task[None] | None = None
-        self._news, self._key = news, key
-
-    @property
-    def uris(self) -> list[str]:
-        return self.granted.get("resourceSubscriptions", [])  # type: ignore[no-any-return]
-
-    def cancel(self) -> None:
-        if self.opening:
-            self.opening.cancel()
-        self._news.close_stream(self._key)
+        self.cancel = on_cancel
 
 
 class News:
@@ -47,7 +38,6 @@ class News:
     ) -> None:
         self.log_level: str | None = None
         self._front = front
-        self._conversation = conversation
         self._session = conversation.session
         self._stand_in = stand_in
         self._is_verbatim = is_verbatim
@@ -56,8 +46,7 @@ class News:
         self._held: deque[tuple[str, str, Members]] = deque(maxlen=_MOST_HELD)
         self._streams: dict[Hashable, _Stream] = {}
         self._resumed: set[Hashable] = set()
-        # By the agent's URI: the lease that was subscribed through, and the server's own URI.
-        self._subscribed: dict[str, tuple[Lease, str]] = {}
+        self._subscriptions = Subscriptions(conversation)
         # What each list that the agent has was made from.
         self._listed: dict[Kind, object] = {}
         self._is_scheduled = False
@@ -79,24 +68,12 @@ class News:
 
     def serve(self, asked: Asked) -> bool:
         """False for a request that is the server's to answer."""
-        if asked.era.is_modern != (asked.method == wire.LISTEN):
-            return False
         if asked.method == wire.SET_LEVEL:
             return self._set_level(asked)
         if asked.method == wire.LISTEN:
-            wanted = wire.read(asked.params.get("notifications"), dict)
-            if wanted is None:
-                raise RoostError(
-                    Code.INVALID_PARAMS, "Invalid params: `notifications` is no object."
-                )
-            stream = self._front.serving[asked.key] = _Stream(self, asked.key)
-            stream.opening = self._front.tasks.start(self._open_stream(asked, stream, wanted))
+            self._listen(asked)
         else:
-            call = self._conversation.new_call(asked)
-            if asked.method == kinds.SUBSCRIBE and len(self._subscribed) >= limits.SUBSCRIPTIONS:
-                raise _TOO_MANY
-            call.on_end.append(self._note_subscription)
-            self._stand_in.aim(call)
+            self._stand_in.aim(self._subscriptions.new_call(asked))
         return True
 
     def pass_on(self, server: str, method: str, params: Members, call: Call | None) -> None:
@@ -105,26 +82,21 @@ class News:
         elif method in kinds.CHANGED_BY:
             if self._is_verbatim:  # Else it is announced once the list has really changed.
                 self._announce(kinds.CHANGED_BY[method][0])
+                for kind in kinds.CHANGED_BY[method]:  # Or the new list would be news again.
+                    self._listed.pop(kind, None)
         elif method == wire.UPDATED:
             self._pass_on_update(server, params)
-        elif method != wire.LOG or self._wants_log(params, call):
+        elif method != wire.LOG or self._wants_log(server, params, call):
             if method == wire.LOG and not self._is_verbatim:
                 params = {"logger": wire.encode(server)} | params
             is_open = call is not None and self._front.serving.get(call.id) is call
             if is_open or not self._era.is_modern:
                 self._front.notify(method, params, call.id if call and is_open else None)
 
-    def close_stream(self, key: Hashable) -> None:
-        if stream := self._streams.pop(key, None):
-            kept = {uri for other in self._streams.values() for uri in other.uris}
-            for uri in {*stream.uris} - kept:
-                self._front.tasks.start(self._request(kinds.UNSUBSCRIBE, uri))
-
     def end_streams(self) -> None:
-        self._streams.clear()
-        for key, work in list(self._front.serving.items()):
-            if isinstance(work, _Stream):
-                self._front.cancel(key)
+        streams, self._streams = self._streams, {}
+        for key in streams:
+            self._front.cancel(key)
 
     def _set_level(self, asked: Asked) -> bool:
         """Agents set it as they start, which is no reason to claim a server."""
@@ -144,65 +116,61 @@ class News:
         self._front.reply(asked.key, {})
         return True
 
-    def _wants_log(self, params: Members, call: Call | None) -> bool:
+    def _wants_log(self, server: str, params: Members, call: Call | None) -> bool:
         is_modern = call.era.is_modern if call else self._era is eras.MODERN
         wanted = call and call.log_level if is_modern else self.log_level
         level = wire.read_text(params.get("level"))
         if wanted not in wire.LOG_LEVELS or level not in wire.LOG_LEVELS:
             return not is_modern
-        is_servers_choice = self._is_verbatim and not is_modern
+        lease = self._session.leases.get(server)
+        is_servers_choice = (
+            self._is_verbatim and not is_modern and bool(lease and lease.has_claimed)
+        )
         return is_servers_choice or wire.LOG_LEVELS.index(level) >= wire.LOG_LEVELS.index(wanted)
 
-    async def _open_stream(self, asked: Asked, stream: _Stream, wanted: dict[str, Any]) -> None:
+    def _listen(self, asked: Asked) -> None:
+        wanted = wire.read(asked.params.get("notifications"), dict)
+        if wanted is None:
+            raise RoostError(Code.INVALID_PARAMS, "Invalid params: `notifications` is no object.")
+        stream = _Stream(lambda: self._close_stream(asked.key))
+        self._front.serving[asked.key] = self._streams[asked.key] = stream
+        stream.opening = self._front.tasks.start(self._open_stream(asked.key, stream, wanted))
+
+    async def _open_stream(self, key: Hashable, stream: _Stream, wanted: dict[str, Any]) -> None:
         await self._stand_in.ready()
-        for kind in filter(self._stand_in.announces, kinds.KINDS):
-            if wanted.get(kind.filter):
-                stream.granted[kind.filter] = True
-        uris = wanted.get("resourceSubscriptions")
-        for uri in uris if isinstance(uris, list) else ():
-            has_room = len(self._subscribed) < limits.SUBSCRIPTIONS
-            if isinstance(uri, str) and has_room and await self._request(kinds.SUBSCRIBE, uri):
-                stream.granted.setdefault("resourceSubscriptions", []).append(uri)
-        self._streams[asked.key] = stream
-        if asked.key in self._resumed:
+        uris = wanted.get(_URIS)
+        for uri in uris[: limits.SUBSCRIPTIONS] if isinstance(uris, list) else ():
+            if isinstance(uri, str) and key in self._streams:
+                stream.uris[uri] = None
+                if not await self._subscriptions.request(kinds.SUBSCRIBE, uri):
+                    del stream.uris[uri]
+        announced = filter(self._stand_in.announces, kinds.KINDS)
+        stream.granted = {kind.filter: True for kind in announced if wanted.get(kind.filter)}
+        stream.granted |= {_URIS: list(stream.uris)} if stream.uris else {}
+        if key in self._resumed:
+            self._resumed.remove(key)
             self._listed = dict.fromkeys(kinds.KINDS, _FROM_LAST_DAEMON)
             self._schedule()
-        else:
-            self._notify_stream(asked.key, wire.SUBSCRIBED, {"notifications": stream.granted})
-        self._resumed.discard(asked.key)
+        elif key in self._streams:
+            self._notify_stream(key, wire.SUBSCRIBED, {"notifications": stream.granted})
 
-    async def _request(self, method: str, uri: str) -> bool:
-        """Subscribes or unsubscribes in the agent's name. False if that fails."""
-        call = self._conversation.new_call(
-            Asked(None, method, {"uri": wire.encode(uri)}, {}, eras.LEGACY)
-        )
-        call.server = self._session.client.only or ""
-        call.on_end.append(self._note_subscription)
-        with contextlib.suppress(RoostError):
-            await self._conversation.result_of(call)
-        return call.error is None
-
-    def _note_subscription(self, call: Call) -> None:
-        if call.method == kinds.UNSUBSCRIBE:
-            self._subscribed.pop(call.name, None)
-        elif call.error is None and call.server in self._session.leases:
-            self._subscribed[call.name] = (self._session.leases[call.server], call.key)
+    def _close_stream(self, key: Hashable) -> None:
+        if (stream := self._streams.pop(key, None)) and stream.opening:
+            stream.opening.cancel()
+            kept = {uri for other in self._streams.values() for uri in other.uris}
+            for uri in stream.uris.keys() - kept:
+                self._front.tasks.start(self._subscriptions.request(kinds.UNSUBSCRIBE, uri))
 
     def _pass_on_update(self, server: str, params: Members) -> None:
-        """The URI may be that of a part of the resource that was subscribed to."""
         uri = wire.read_text(params.get("uri"))
-        meta = wire.members(params.pop("_meta", None) if self._era is eras.MODERN else None)
-        shown = {
-            name: name + uri.removeprefix(own)
-            for name, (lease, own) in self._subscribed.items()
-            if lease.name == server and uri.startswith(own)
-        }
-        params = params | {"uri": wire.encode(next(iter(shown.values()), uri))}
+        shown = self._subscriptions.covering(server, uri)
+        rest = eras.without_subscription(params)
         if self._era is eras.LEGACY:
-            self._front.notify(wire.UPDATED, eras.without_subscription(params))
+            self._front.notify(wire.UPDATED, rest | {"uri": next(iter(shown.values()), uri)})
         for key, stream in self._streams.items():
-            if not shown.keys().isdisjoint(stream.uris):
-                self._notify_stream(key, wire.UPDATED, params, meta)
+            spellings = (shown[name] for name in shown if name in stream.uris)
+            if stream.granted and (spelt := next(spellings, None)):
+                self._notify_stream(key, wire.UPDATED, rest | {"uri": spelt})
 
     def _schedule(self) -> None:
         if not self._is_scheduled:
@@ -220,10 +188,8 @@ class News:
             is_moot = listed is _FROM_LAST_DAEMON and not self._session.offer(kind).views
             if (kind == kinds.TOOLS or not is_moot) and self._has_changed(kind):
                 self._announce(kind)
-        for name, (lease, _) in list(self._subscribed.items()):
-            if lease.has_ended:  # An edit has replaced its server.
-                del self._subscribed[name]
-                self._front.tasks.start(self._request(kinds.SUBSCRIBE, name))
+        for uri in self._subscriptions.take_lapsed():
+            self._front.tasks.start(self._subscriptions.request(kinds.SUBSCRIBE, uri))
 
     def _has_changed(self, kind: Kind) -> bool:
         return self._listed[kind] != self._stand_in.offer_of(kind)
@@ -238,9 +204,6 @@ class News:
             if kind.filter in stream.granted:
                 self._notify_stream(key, kind.changed, {})
 
-    def _notify_stream(
-        self, key: Hashable, method: str, params: dict[str, Any], meta: Members | None = None
-    ) -> None:
-        self._front.notify(
-            method, params | {"_meta": {**(meta or {}), eras.SUBSCRIPTION_KEY: key}}, key
-        )
+    def _notify_stream(self, key: Hashable, method: str, params: dict[str, Any]) -> None:
+        meta = params.get("_meta", {}) | {eras.SUBSCRIPTION_KEY: key}
+        self._front.notify(method, params | {"_meta": meta}, key)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from roost_protocol.codec import Members
-from roostd.fronts.gateway import shapes
+from roostd.fronts.gateway import results
 from roostd.servers import failures
 from roostd.sessions.session import Session
 
@@ -48,4 +48,4 @@ class Notes:
         return [tool | {"annotations": {"readOnlyHint": True}}] if self._late else []
 
     async def as_result(self) -> Members:
-        return shapes.text_result("\n".join(current(self._session)) or "No server has failed.")
+        return results.text_result("\n".join(current(self._session)) or "No server has failed.")

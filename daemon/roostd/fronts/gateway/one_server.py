@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
-from roostd.fronts.gateway import shapes
+from roostd.fronts.gateway import listings, results
 from roostd.fronts.gateway.conversation import Asked, Conversation
 from roostd.mcp import eras, kinds, wire
 from roostd.mcp.call import Call
@@ -85,7 +85,7 @@ class OneServer:
             items = [raw for raw in items if self._is_listed(kind, raw)]
         if kind == kinds.TOOLS and asked.era is not lease.introduction.era:
             items = [
-                shapes.adapt_tool(wire.members(raw), asked.era, has_tasks=False) for raw in items
+                listings.adapt_tool(wire.members(raw), asked.era, has_tasks=False) for raw in items
             ]
         return {kind.field: items, **page.envelope}
 
@@ -102,14 +102,14 @@ class OneServer:
 
     def result_for(self, call: Call) -> Members:
         if isinstance(call.error, failures.Refusal):
-            raise shapes.error_for(call, self._session.era_of(self._name))
+            raise results.error_for(call, self._session.era_of(self._name))
         if call.result is None:
-            return shapes.failed_call(call)
+            return results.failed_call(call)
         lease = self._session.leases.get(self._name)
         theirs = lease and lease.introduction
         version = eras.MODERN_VERSIONS[0] if call.era.is_modern else self._conversation.version
         if theirs and theirs.version != version:
-            return shapes.adapt_result(call, call.result, version, theirs.era)
+            return results.adapt_result(call, call.result, version, theirs.era)
         return call.result
 
     def _is_listed(self, kind: Kind, raw: Raw) -> bool:

@@ -34,9 +34,15 @@ class _Parking:
         self.handle: str | None = None
         self.expiry: asyncio.TimerHandle | None = None
 
+    def drop_questions(self) -> None:
+        for _, _, answer in self.open.values():
+            if not answer.done():
+                answer.set_exception(refusals.CANCELLED)
+
 
 class Questions:
-    METHODS = (*wire.NEEDS, APPROVE)
+    # What any of several servers may ask. `tasks/list` would show it the others' tasks.
+    METHODS = (*wire.NEEDS, APPROVE, "tasks/get", "tasks/result", "tasks/cancel")
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
@@ -94,10 +100,9 @@ class Questions:
         for key, answer in wire.members(asked.params.get("inputResponses")).items():
             if (question := parking.open.pop(key, None)) and not question[2].done():
                 question[2].set_result(wire.members(answer))
+        self._ask_what_is_open(parking)
         if call.has_ended:
             call.caller.finish(call)
-        else:
-            self._ask_what_is_open(parking)
         return True
 
     async def _seek_approval(self, question: dict[str, Any], call: Call | None) -> Members:
@@ -141,27 +146,30 @@ class Questions:
             raise RoostError(Code.INTERNAL_ERROR, str(error)) from None
 
     async def _park(self, method: str, params: dict[str, Any], call: Call) -> Members:
-        if len(self._by_handle) >= limits.OPEN_QUESTIONS:  # An agent need not come back.
-            self._abandon(next(iter(self._by_handle.values())))
-        parking = self._by_call.setdefault(call, _Parking(call))
+        if call.has_ended:
+            raise refusals.CANCELLED
+        if (parking := self._by_call.get(call)) is None:
+            parking = self._by_call[call] = _Parking(call)
+            call.on_end.append(self._note_end)
         key, answer = next(self._keys), asyncio.Future[Members]()
         parking.open[key] = (method, params, answer)
-
-        def give_up(_call: Call) -> None:
-            self._by_call.pop(call, None)
-            if not answer.done():
-                answer.set_exception(refusals.CANCELLED)
-
-        call.on_end.append(give_up)
         self._ask_what_is_open(parking)
         try:
             return await answer
         finally:
             parking.open.pop(key, None)
 
+    def _note_end(self, call: Call) -> None:
+        """Its questions stand: on stdio they may have been about another of the agent's calls."""
+        parking = self._by_call.pop(call)
+        if parking.handle is None:
+            parking.drop_questions()
+
     def _ask_what_is_open(self, parking: _Parking) -> None:
         call = parking.call
         if parking.open and self._peer.serving.get(call.id) is call:
+            if len(self._by_handle) >= limits.OPEN_QUESTIONS:  # An agent need not come back.
+                self._abandon(next(iter(self._by_handle.values())))
             parking.handle = _HANDLE + secrets.token_urlsafe()
             parking.expiry = asyncio.get_running_loop().call_later(
                 limits.QUESTION_SECONDS, self._abandon, parking
@@ -180,3 +188,4 @@ class Questions:
     def _abandon(self, parking: _Parking) -> None:
         self._unpark(parking)
         parking.call.cancel()
+        parking.drop_questions()

@@ -9,7 +9,8 @@ from roost_protocol.codec import EMPTY_OBJECT, Members
 from roost_protocol.errors import Code, RoostError
 from roostd.calls import lookup
 from roostd.fronts.gateway import notes
-from roostd.fronts.gateway.shapes import adapt_tool, text_result
+from roostd.fronts.gateway.listings import adapt_tool
+from roostd.fronts.gateway.results import text_result
 from roostd.mcp import eras, kinds, wire
 from roostd.mcp.call import Call
 from roostd.sessions.session import Session

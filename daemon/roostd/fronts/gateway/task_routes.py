@@ -20,7 +20,7 @@ class TaskRoutes:
         self._conversation = conversation
         self._servers: dict[str, set[str]] = {}  # By task id, newest last.
 
-    def capabilities(self, era: eras.Era, version: str) -> dict[str, Any]:
+    def capabilities(self, version: str) -> dict[str, Any]:
         return {"tasks": _LEGACY_TASKS} if version == _FIRST_WITH_TASKS else {}
 
     def extensions(self, era: eras.Era) -> dict[str, Any]:

@@ -1,0 +1,87 @@
+"""What an agent gets while servers start, and when they cannot."""
+
+import pytest
+
+from tests.clients.gateway.agent import KEY, LEGACY, MODERN, Agent, both_eras
+from tests.harness import fake, offering, text_of, wait_until
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "version"), [(["a"], "", LEGACY), ([], "a_", LEGACY), ([], "a_", MODERN)]
+)
+def test_lists_come_from_the_cache_while_the_server_starts(world, name, prefix, version):
+    ready, tools = world.write("ready", ""), world.write("tools.json", ["old"])
+    world.configure(a=offering("A", "--wait-for", ready, "--tools", tools))
+    first = Agent(world, *name, version=version)
+    first.tools()
+    first.result("prompts/list")
+    first.finish()
+    world.cli("daemon", "stop")
+    ready.unlink()
+    tools.write_text('["new"]')
+
+    agent = Agent(world, *name, version=version)
+    agent.listen()
+    assert "Use A well." in agent.introduction["instructions"]
+    assert list(agent.tools()) == [f"{prefix}old"]
+    assert agent.result("prompts/list")["prompts"][0]["name"] == f"{prefix}greet"
+    ready.touch()
+    agent.change()
+    assert list(agent.tools()) == [f"{prefix}new"]
+
+
+def test_a_server_never_seen_holds_the_list_for_a_while_only(world):
+    ready = world.root / "ready"
+    slow = world.fake_with(["late"], "--wait-for", ready, startup_timeout_seconds=600)
+    world.configure(slow=slow, quick=world.fake_with(["echo"]))
+    agent = Agent(world)
+    assert list(agent.tools()) == ["quick_echo"]
+    ready.touch()
+    agent.change()
+    assert list(agent.tools()) == ["slow_late", "quick_echo"]
+
+
+def test_one_server_starts_and_waits_for_no_other(world):
+    journal = world.journal()
+    world.configure(other=fake("--hang-on", "initialize", *journal.option), a=fake())
+    assert text_of(Agent(world, "a").call("echo", text="hi")) == "hi"
+    assert journal.of("start") == []
+
+
+@both_eras
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"command": "sh", "args": ["-c", "echo no licence >&2; exit 1"]}, "no licence"),
+        ({"command": "no-such-command"}, "no-such-command"),
+        (fake("${NO_SUCH_TOKEN}"), "NO_SUCH_TOKEN"),
+        (fake(disabled=True), "disabled"),
+    ],
+)
+def test_the_handshake_fails_with_the_cause(world, version, entry, cause):
+    world.configure(a=entry)
+    meta = {f"{KEY}protocolVersion": MODERN, f"{KEY}clientCapabilities": {}}
+    gateway = world.gateway("a")
+    if version == MODERN:
+        assert cause in gateway.error("server/discover", _meta=meta)["message"]
+    assert cause in gateway.error("initialize", protocolVersion=LEGACY)["message"]
+
+
+@pytest.mark.parametrize("fault", ["--exit-on", "--hang-on", "--refuse"])
+def test_an_old_server_that_cannot_take_discover_still_serves(world, fault):
+    world.configure(a=fake(fault, "server/discover"))
+    meta = {f"{KEY}protocolVersion": MODERN, f"{KEY}clientCapabilities": {}}
+    gateway = world.gateway("a")
+    assert gateway.error("server/discover", _meta=meta)["code"] == -32601
+    assert gateway.result("initialize", protocolVersion=LEGACY)["serverInfo"]["name"] == "fake"
+    assert text_of(gateway.result("tools/call", name="echo", arguments={"text": "hi"})) == "hi"
+
+
+def test_a_server_that_fails_after_the_handshake_reaches_the_model_as_a_tool(world):
+    dies = world.root / "dies"
+    script = f"until test -e {dies}; do sleep 0.05; done; exit 9"
+    world.configure(late={"command": "sh", "args": ["-c", script]})
+    agent = Agent(world)
+    dies.touch()
+    assert "late" in wait_until(agent.tools)["roost_notes"]["description"]
+    assert "status 9" in text_of(agent.call("roost_notes"))
