@@ -17,6 +17,8 @@ __all__ = [
     "Client",
     "Code",
     "Event",
+    "Prompt",
+    "Resource",
     "RoostError",
     "Session",
     "Tool",
@@ -28,7 +30,7 @@ _HOMES = {
     "roost.async_client": ("AsyncClient", "AsyncSession", "AsyncTurn"),
     "roost.client": ("Client", "Session", "Turn"),
     "roost_protocol.events": ("Event",),
-    "roost_protocol.records": ("Tool",),
+    "roost_protocol.records": ("Prompt", "Resource", "Tool"),
 }
 
 TYPE_CHECKING = False
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
     from roost.async_client import AsyncClient, AsyncSession, AsyncTurn
     from roost.client import Client, Session, Turn
     from roost_protocol.events import Event
-    from roost_protocol.records import Tool
+    from roost_protocol.records import Prompt, Resource, Tool
 else:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     def __getattr__(name: str) -> object:

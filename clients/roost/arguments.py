@@ -60,7 +60,8 @@ def parse_value(text: str, parameter: Property, schema: dict[str, Any]) -> Any:
         if "array" not in item.types:
             return [parse_value(text, item, schema)]
     raise _invalid(
-        f"Parameter '{parameter.name}' takes {parameter.type_name}, written as JSON; got '{text}'."
+        f"Parameter '{parameter.name}' takes {parameter.type_name}, written as JSON; "
+        f"got '{text[:200]}'."
     )
 
 

@@ -34,10 +34,11 @@ from roost_protocol import limits, paths
 from roost_protocol.errors import RoostError
 from roost_protocol.events import Event
 from roost_protocol.methods.daemon import Subscribed
+from roost_protocol.methods.resources import PromptList, ResourceList
 from roost_protocol.methods.servers import ServerList
 from roost_protocol.methods.sessions import SessionStarted
 from roost_protocol.methods.tools import ToolList, TurnStarted
-from roost_protocol.records import Tool
+from roost_protocol.records import Prompt, Tool
 
 if TYPE_CHECKING:
     from roost.exchange import Json, SessionOptions
@@ -271,6 +272,25 @@ class AsyncSession:
         """The server's result. A tool's own failure is a result too, with `isError`."""
         return await self.request(
             "tools.call", name=name, arguments=arguments, timeout_seconds=timeout, turn_id=turn_id
+        )
+
+    async def resources(self, server: str | None = None) -> ResourceList:
+        return typed(await self.request("resources.list", server=server), ResourceList)
+
+    async def read(
+        self, uri: str, *, server: str | None = None, timeout: float | None = None
+    ) -> Json:
+        return await self.request("resources.read", uri=uri, server=server, timeout_seconds=timeout)
+
+    async def prompts(self, server: str | None = None) -> list[Prompt]:
+        return typed(await self.request("prompts.list", server=server), PromptList).prompts
+
+    async def prompt(
+        self, name: str, arguments: Mapping[str, str] | None = None, *, timeout: float | None = None
+    ) -> Json:
+        given = arguments or {}
+        return await self.request(
+            "prompts.get", name=name, arguments=given, timeout_seconds=timeout
         )
 
     @contextlib.asynccontextmanager

@@ -36,8 +36,9 @@ if TYPE_CHECKING:
     from roost.exchange import Json, SessionOptions
     from roost_protocol.events import Event
     from roost_protocol.methods.daemon import Subscribed
+    from roost_protocol.methods.resources import ResourceList
     from roost_protocol.methods.servers import ServerList
-    from roost_protocol.records import AgentSettings, Tool
+    from roost_protocol.records import AgentSettings, Prompt, Tool
 
 
 class Client:
@@ -255,6 +256,25 @@ class Session:
         return self.request(
             "tools.call", name=name, arguments=arguments, timeout_seconds=timeout, turn_id=turn_id
         )
+
+    def resources(self, server: str | None = None) -> ResourceList:
+        from roost_protocol.methods.resources import ResourceList
+
+        return typed(self.request("resources.list", server=server), ResourceList)
+
+    def read(self, uri: str, *, server: str | None = None, timeout: float | None = None) -> Json:
+        return self.request("resources.read", uri=uri, server=server, timeout_seconds=timeout)
+
+    def prompts(self, server: str | None = None) -> list[Prompt]:
+        from roost_protocol.methods.resources import PromptList
+
+        return typed(self.request("prompts.list", server=server), PromptList).prompts
+
+    def prompt(
+        self, name: str, arguments: Mapping[str, str] | None = None, *, timeout: float | None = None
+    ) -> Json:
+        given = arguments or {}
+        return self.request("prompts.get", name=name, arguments=given, timeout_seconds=timeout)
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[Turn]:

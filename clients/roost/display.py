@@ -20,6 +20,17 @@ def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
 
 
+def short_path(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return "~" + path[len(home) :] if home and f"{path}/".startswith(f"{home}/") else path
+
+
+def summary_of(item: Json, *fallbacks: str) -> str:
+    """The first line of a tool's, prompt's or resource's description, or of another field."""
+    texts = (item.get(field) for field in ("description", *fallbacks))
+    return str(next(filter(None, texts), "")).strip().partition("\n")[0]
+
+
 def describe_project(shown: Json) -> str:
     """Never shortened: the user decides by this what may run."""
     lines = [f"The project {shown['project']} would run:"]

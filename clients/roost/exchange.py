@@ -31,6 +31,9 @@ if TYPE_CHECKING:
         exclude_tools: list[str]
         warm_up: Literal["background", "wait", "none"]
         approvals: bool
+        elicitation: bool
+        approves_for_agents: bool
+        client: str | None
         one_shot: bool
         events: list[str] | None
 

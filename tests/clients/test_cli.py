@@ -75,7 +75,13 @@ def test_arguments_as_json_from_the_line_or_stdin(world, servers):
     ("words", "cause"),
     [
         (["call", "mcp__t__tpyed"], "Did you mean 'mcp__t__typed'?"),
-        (["call", "typed"], "mcp__t__…"),
+        (["call", "zzz"], "mcp__t__…"),
+        (["call"], "Name the TOOL"),
+        (["call", "t.typed", "path@=absent"], "No such file"),
+        (["call", "t.typed", "path@=-", "--args", "-"], "Only one"),
+        (["call", "t.typed", "-o", "absent/out"], "Cannot write"),
+        (["history", "--since", "soon"], "such as 10m"),
+        (["mcp", "--http", "f"], "not a port"),
         (["call", "mcp__t__typed", "pth=x"], "Did you mean 'path'?"),
         (["call", "mcp__t__typed", "count=many"], "takes integer"),
         (["call", "mcp__t__typed", "count=1", "count=2"], "twice"),
@@ -101,13 +107,13 @@ def test_usage_errors_exit_with_2_and_say_why(world, servers, words, cause):
     assert cause in done.stderr and not done.stdout
 
 
-@pytest.mark.parametrize(("columns", "last"), [(80, "MEMORY"), (120, "TARGET")])
+@pytest.mark.parametrize(("columns", "last"), [(80, "SESSIONS"), (120, "TARGET")])
 def test_status_fits_the_terminal(world, columns, last):
     world.trust()
     world.configure(filesystem=fake())
     world.cli("tools")
     heading, row = on_terminal(world, "status", columns=columns).splitlines()
-    assert heading.endswith(last) and "(legacy)" in row and len(row) <= columns
+    assert heading.endswith(last) and "legacy" not in row and len(row) <= columns
 
 
 def test_a_tools_nested_fields_are_shown_once(world):
@@ -276,7 +282,11 @@ def test_version(world):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("roost st", ["status"]),
+        ("roost st", ["status", "stop"]),
+        ("roost disable ", ["f", "t"]),
+        ("roost read --server ", ["f", "t"]),
+        ("roost call t.", ["t.typed"]),
+        ("roost call typed co", ["count="]),
         ("roost call --ti", ["--timeout"]),
         ("roost tools --naming ", ["qualified", "flat"]),
         ("roost daemon ", ["status", "stop"]),

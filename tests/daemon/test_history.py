@@ -138,7 +138,9 @@ def test_filters_cursors_and_sums_agree_with_a_plain_list(tmp_path):
         assert [call.request_bytes for call in newest] == [each[0] for each in fitting[-limit:]]
         paged, page, cursor = [], True, 0
         while page:
-            page, cursor = history_file.find(path, ListHistory(limit=limit, after=cursor, **filters))
+            page, cursor = history_file.find(
+                path, ListHistory(limit=limit, after=cursor, **filters)
+            )
             paged += page
         assert [(call.request_bytes, call.tool, call.status) for call in paged] == fitting
         sums = history_file.sum_up(path, SumHistory(**filters))

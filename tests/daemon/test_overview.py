@@ -52,7 +52,10 @@ def test_a_copy_is_steered_and_read_by_its_id_without_a_session(world):
     after = peer.result("copies.restart", id=copy["id"])
     assert after["id"] == copy["id"] and before != after["pid"] == pid_of(session)
     peer.event("ServerLog", lambda event: event["line"] == "hello")
-    assert [(e["line"], e["is_mark"]) for e in peer.events()][0] == ("restarted", True)
+    assert [(e["line"], e["is_mark"]) for e in peer.events()] == [
+        ("restarted", True),
+        ("hello", False),
+    ]
     peer.result("copies.unfollow", id=copy["id"])
     peer.result("copies.stop", id=copy["id"])
     assert not is_alive(after["pid"]) and pid_of(session)

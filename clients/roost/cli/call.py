@@ -6,10 +6,10 @@ import sys
 from argparse import Namespace
 
 from roost import arguments
-from roost.cli.output import show_approval_request, write_result
-from roost.cli.progress import Progress
-from roost.cli.shared import open_session, print_notes, usage_error
-from roost.client import Client
+from roost.cli import grammar
+from roost.cli.output import write_result
+from roost.cli.requester import Requester, read_pairs
+from roost.cli.shared import usage_error
 from roost.exchange import is_unicode
 from roost.results import read_result, result_text
 
@@ -17,41 +17,46 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from roost.exchange import Json
 
-_DECISIONS = {"y": "once", "yes": "once"}
-
 
 def run(options: Namespace) -> int:
-    if not all(map(is_unicode, [options.tool, options.args or "", *options.pairs])):
+    if options.tool is None:
+        if not options.help:
+            raise usage_error("Name the TOOL to call. `roost tools` lists them.")
+        grammar.command_parser("call").print_help()
+        return 0
+    if not all(map(is_unicode, [options.tool, options.args or ""])):
         raise usage_error("An argument is not valid UTF-8, and JSON cannot carry it.")
+    if options.help:
+        return _describe(options)
+    pairs = read_pairs(options.pairs, may_read_stdin=options.args != "-")
     given = _json_arguments(options.args)
-    pairs = list(map(_split_pair, options.pairs))
 
-    def on_event(event: Json) -> None:
-        print_notes(event)
-        if event["type"] == "ToolUpdate":
-            total = f"/{event['total']:g}" if event["total"] else ""
-            progress.report(
-                f"{options.tool}: {event['progress']:g}{total} {event['message'] or ''}"
-            )
-        elif event["type"] == "ApprovalRequested":
-            progress.pause()
-            client.notify("approval.answer", approval_id=event["approval_id"], decision=_ask(event))
-            progress.resume()
-
-    with Progress() as progress, Client(on_event=on_event) as client:
-        can_ask = options.args != "-" and sys.stdin.isatty() and sys.stderr.isatty()
-        session = open_session(client, options, approvals=can_ask, events=["Info", "ToolUpdate"])
-        progress.label = f"Waiting for {options.tool}"
+    with Requester(options, options.tool) as session:
+        tool = session.request("tools.describe", name=options.tool, loose=True, to_call=True)
         if pairs:
-            schema = session.request("tools.describe", name=options.tool)["inputSchema"]
-            given |= arguments.from_pairs(pairs, schema)
+            given |= arguments.from_pairs(pairs, tool["inputSchema"])
         encoded = session.request_json(
-            "tools.call", name=options.tool, arguments=given, timeout_seconds=options.timeout
+            "tools.call", name=tool["name"], arguments=given, timeout_seconds=options.timeout
         )
 
     result = read_result(encoded)
+    has_failed = result.get("isError") is True
+    if options.output and not has_failed:
+        from roost.cli.saving import save
+
+        return save(result, encoded, options)
     write_result(encoded.decode() if options.json else result_text(result))
-    return 1 if result.get("isError") is True else 0
+    return int(has_failed)
+
+
+def _describe(options: Namespace) -> int:
+    from roost.cli.output import write_json
+    from roost.cli.tools import print_tool
+
+    with Requester(options, options.tool) as session:
+        tool = session.request("tools.describe", name=options.tool, loose=True)
+    (write_json if options.json else print_tool)(tool)
+    return 0
 
 
 def _json_arguments(text: str | None) -> Json:
@@ -64,15 +69,3 @@ def _json_arguments(text: str | None) -> Json:
     if not isinstance(parsed, dict):
         raise usage_error('--args must be a JSON object, such as \'{"path": "notes.txt"}\'.')
     return parsed
-
-
-def _split_pair(word: str) -> tuple[str, str]:
-    name, equals, value = word.partition("=")
-    if not name or not equals or name.startswith("{"):
-        raise usage_error(f"'{word}' is not key=value. For JSON, use --args.")
-    return name, value
-
-
-def _ask(event: Json) -> str:
-    show_approval_request(event["tool"], event["arguments"], choices="[y/N]")
-    return _DECISIONS.get(sys.stdin.readline().strip().lower(), "deny")

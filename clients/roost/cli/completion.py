@@ -12,6 +12,7 @@ from itertools import pairwise
 
 from roost import arguments
 from roost.cli import grammar
+from roost.cli.shared import one_shot
 from roost.client import Client
 from roost_protocol.errors import RoostError
 from roost_protocol.schemas import properties
@@ -115,19 +116,33 @@ def _candidates(before: list[str], word: str) -> Iterable[str] | None:
     if wanted[0].metavar == "SERVER":
         return _known("servers")
     if command in ("call", "tools"):
-        return _known("tools")
+        return _tool_names(word)
     return _values(wanted[0])
 
 
 def _values(action: argparse.Action, prefix: str = "") -> list[str] | None:
     if action.metavar in ("FILE", "FOLDER"):
         return None
-    return [f"{prefix}{choice}" for choice in action.choices or ()]
+    choices = _known("servers") if action.metavar == "SERVER" else action.choices
+    return [f"{prefix}{choice}" for choice in choices or ()]
+
+
+def _tool_names(word: str) -> list[str]:
+    """Each tool once: by its listed name, unless the word begins only its `server.tool`."""
+    return [
+        name if name.startswith(word) else f"{tool['server']}.{tool['tool']}"
+        for name, tool in _known("tools").items()
+    ]
 
 
 def _arguments(tool: str, word: str) -> list[str] | None:
     """A tool's keys, or after `key=` the values that it lists. Any other value may be a path."""
-    schema = _known("tools").get(tool, {}).get("inputSchema", {})
+    schemas = (
+        each["inputSchema"]
+        for each in _known("tools").values()
+        if tool in (each["name"], each["tool"], f"{each['server']}.{each['tool']}")
+    )
+    schema: Json = next(schemas, {})
     parameters = {each.name: each for each in properties(schema)}
     key, equals, _ = word.partition("=")
     if not equals:
@@ -138,6 +153,11 @@ def _arguments(tool: str, word: str) -> list[str] | None:
 
 def _known(kind: str) -> dict[str, Json]:
     """The servers or the tools by name, from a running daemon: pressing Tab starts nothing."""
+    known: dict[str, Json] = {}
     with Client(start=False) as client:
-        session = client.session(warm_up="none", one_shot=True, events=[])
-        return {each["name"]: each for each in session.request(f"{kind}.list")[kind]}
+        options = one_shot()
+        for is_terminal in (False, True):  # Either may have started a server.
+            options["elicitation"] = is_terminal
+            listing = client.session(**options).request(f"{kind}.list")
+            known |= {each["name"]: each for each in listing[kind]}
+    return known

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
-from datetime import datetime
 
-from roost.cli.output import BOLD, DIM, note, styled, write_result
+from roost.cli.output import BOLD, DIM, clock, note, styled, write_result
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
 from roost.display import one_line
@@ -25,15 +24,23 @@ def run(options: Namespace) -> int:
             "events.subscribe",
             session_id=options.session,
             types=options.types.split(",") if options.types else None,
-            since=options.since,
+            since=0 if options.no_follow and options.since is None else options.since,
             instance=options.instance,
         )
         if subscribed["gap"]:
-            note(f"Some events after {options.since} are no longer kept.")
+            note(f"Some events after {options.since or 0} are no longer kept.")
+        if options.no_follow:
+            client.request("daemon.info")  # Its reply comes after the replay.
+            return 0
         note(f"Following the events of daemon instance {subscribed['instance']}. Ctrl-C stops.")
-        said_goodbye = False
-        while message := client.receive():
-            said_goodbye = message["params"]["type"] == "Goodbye"
+        return follow(client)
+
+
+def follow(client: Client) -> int:
+    """Takes events until the connection closes, and returns the exit status."""
+    said_goodbye = False
+    while message := client.receive():
+        said_goodbye = message["params"]["type"] == "Goodbye"
     if not said_goodbye:
         note("roost: the daemon has gone, or this reader fell too far behind.")
     return 0 if said_goodbye else 1
@@ -44,7 +51,7 @@ def _print_json(event: Json) -> None:
 
 
 def _print_line(event: Json) -> None:
-    time = datetime.fromisoformat(event["time"]).astimezone().strftime("%H:%M:%S.%f")[:-3]
+    time = clock(event["time"], exact=True)
     if event["type"] == "ExtensionRefreshed":
         details = [f"{s['name']}={s['state']}({len(s['tools'])})" for s in event["mcp_servers"]]
     else:
@@ -53,5 +60,5 @@ def _print_line(event: Json) -> None:
             for key, value in event.items()
             if key not in _COMMON_FIELDS and value is not None
         ]
-    origin = styled(f"{time} {event['seq']:>5} {event['session_id'] or '-':<4}", DIM)
+    origin = styled(f"{time} {event['seq']} {event['session_id'] or '-':<4}", DIM)
     print(origin, styled(event["type"], BOLD), one_line(" ".join(details)), flush=True)

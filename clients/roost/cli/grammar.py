@@ -43,6 +43,26 @@ def _port(text: str) -> int:
     raise argparse.ArgumentTypeError(f"'{text}' is not a port. Put a server's name before --http")
 
 
+def _whole(text: str) -> int:
+    if text.isdecimal() and len(text) < 19:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+
+
+def _moment(text: str) -> str:
+    """`90s`, `5m`, `2h` or `7d` ago, or a date and time, as the socket API wants it."""
+    from datetime import datetime, timedelta
+
+    unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}.get(text[-1:])
+    try:
+        if unit:
+            return (datetime.now().astimezone() - timedelta(**{unit: float(text[:-1])})).isoformat()
+        return datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        message = f"'{text}' is neither an age such as 10m, 2h or 7d, nor a date such as 2027-01-31"
+        raise argparse.ArgumentTypeError(message) from None
+
+
 def _trusting(parser: Parser) -> None:
     parser.add_argument("--trust", action="store_true", help="first trust this project")
 
@@ -82,22 +102,76 @@ def _tools(parser: Parser) -> None:
     parser.add_argument("--limit", type=_count, default=10, help="most results of --search")
 
 
-def _call(parser: Parser) -> None:
-    parser.add_argument("tool", metavar="TOOL")
-    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value")
-    parser.add_argument("--args", metavar="JSON", help="the arguments as an object; - for stdin")
+def _any_server(parser: Parser) -> None:
+    parser.add_argument("server", nargs="?", metavar="SERVER")
+
+
+def _copy(parser: Parser) -> None:
+    parser.add_argument("--session", metavar="ID", help="only the copy that this session uses")
+
+
+def _status(parser: Parser) -> None:
+    parser.add_argument("-a", "--all", action="store_true", help="what runs in every project")
+
+
+def _pairs(parser: Parser) -> None:
+    parser.add_argument(
+        "pairs", nargs="*", default=[], metavar="key=value", help="key@=FILE reads a file"
+    )
+
+
+def _timeout(parser: Parser) -> None:
     parser.add_argument("--timeout", type=_positive, metavar="SECONDS", help="default: 600")
+
+
+def _output(parser: Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the binary part, or the text")
+
+
+def _call(parser: Parser) -> None:
+    parser.usage = "roost call TOOL [key=value ...] [options]"
+    parser.add_argument("tool", nargs="?", metavar="TOOL", help="server.tool, or any clear name")
+    parser.add_argument("-h", "--help", action="store_true", help="show this, or describe TOOL")
+    parser.add_argument("--args", metavar="JSON", help="the arguments as an object; - for stdin")
+
+
+def _read(parser: Parser) -> None:
+    parser.add_argument("uri", metavar="URI")
+    parser.add_argument("--server", metavar="SERVER", help="ask this server, and start no other")
+
+
+def _prompt(parser: Parser) -> None:
+    parser.add_argument("name", metavar="PROMPT", help="server.prompt, or any clear name")
 
 
 def _events(parser: Parser) -> None:
     parser.add_argument("--types", metavar="TYPES", help="only these, comma-separated")
     parser.add_argument("--session", metavar="ID", help="only this session's")
-    parser.add_argument("--since", type=int, metavar="SEQ", help="first replay those after SEQ")
+    parser.add_argument("--since", type=_whole, metavar="SEQ", help="first replay those after SEQ")
     parser.add_argument("--instance", metavar="ID", help="the daemon instance that SEQ is from")
+    parser.add_argument("--no-follow", action="store_true", help="replay, and end at the present")
 
 
-def _follow(parser: Parser) -> None:
+def _logs(parser: Parser) -> None:
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
+    parser.add_argument("-n", "--lines", type=_whole, metavar="N", help="only the last N lines")
+    parser.add_argument("-t", "--times", action="store_true", help="print times into a pipe too")
+
+
+def _here(parser: Parser) -> None:
+    parser.add_argument("--here", action="store_true", help="only in this project")
+
+
+def _history(parser: Parser) -> None:
+    parser.add_argument("--agent", metavar="GLOB", help="only this agent's calls")
+    parser.add_argument("--tool", metavar="GLOB", help="only this tool, by its own name")
+    outcomes = ("ok", "error", "failed", "timeout", "cancelled", "denied")
+    parser.add_argument("--status", action="append", choices=outcomes, help="may be repeated")
+    parser.add_argument("--since", type=_moment, metavar="WHEN", help="10m, 2h, 7d or a date")
+    parser.add_argument("-n", "--lines", type=_count, default=50, metavar="N", help="default: 50")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("-f", "--follow", action="store_true", help="keep printing new calls")
+    choice.add_argument("--stats", action="store_true", help="sum the calls up by tool")
 
 
 def _add(parser: Parser) -> None:
@@ -159,16 +233,23 @@ def _action(*choices: str) -> Callable[[Parser], object]:
 
 COMMANDS = {
     "setup": Command("setup:run", "move your agents' servers behind Roost", _setup, _json),
-    "status": Command("servers:status", "show the servers and their state", _session),
+    "status": Command("status:run", "show the servers and their state", _status, _copy, _session),
     "top": Command("interactive:top", "open the dashboard", _session),
     "tools": Command("tools:run", "list, show or search tools", _tools, _session),
-    "call": Command("call:run", "call a tool", _call, _session),
+    "call": Command("call:run", "call a tool", _call, _pairs, _timeout, _output, _session),
+    "resources": Command("resources:list_resources", "list resources", _any_server, _session),
+    "read": Command("resources:read", "read a resource", _read, _timeout, _output, _session),
+    "prompts": Command("resources:list_prompts", "list prompts", _any_server, _session),
+    "prompt": Command("resources:get_prompt", "get a prompt", _prompt, _pairs, _timeout, _session),
     "mcp": Command(
         "gateway:run", "serve one server, or all, to an agent", _gateway, _config, _filters
     ),
     "events": Command("events:run", "follow the event stream", _events, _json, _config),
-    "logs": Command("servers:logs", "show a server's stderr", _server, _follow, _session),
-    "restart": Command("servers:restart", "restart a server", _server, _session),
+    "history": Command("history:run", "show finished calls", _any_server, _history, _here, _json),
+    "trace": Command("trace:run", "show messages to and from servers", _any_server, _here, _json),
+    "logs": Command("servers:logs", "show a server's stderr", _server, _logs, _copy, _session),
+    "restart": Command("servers:restart", "restart a server", _server, _copy, _session),
+    "stop": Command("servers:stop", "stop a server", _any_server, _copy, _session),
     "add": Command("config:add", "add a server to the config", _server, _add, _json, _config),
     "remove": Command("config:remove", "remove a server from its file", _server, _json, _config),
     "enable": Command("config:enable", "switch a server on", _server, _json, _config),
@@ -199,7 +280,11 @@ def command_parser(name: str) -> Parser:
     command = COMMANDS[name]
     description = f"{command.summary[0].upper()}{command.summary[1:]}."
     parser = Parser(
-        f"roost {name}", description=description, formatter_class=_Help, allow_abbrev=False
+        f"roost {name}",
+        description=description,
+        formatter_class=_Help,
+        allow_abbrev=False,
+        add_help=name != "call",
     )
     for part in command.parts:
         part(parser)

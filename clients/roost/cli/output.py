@@ -13,8 +13,11 @@ from roost_protocol.text import inert
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import TypeAlias
 
     from roost_protocol.errors import RoostError
+
+    Cell: TypeAlias = str | tuple[str, str]
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 _NARROWEST_CUT = 16
@@ -64,7 +67,25 @@ def _has_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
-def print_table(rows: Sequence[Sequence[str | tuple[str, str]]], spare: Sequence[int] = ()) -> None:
+def clock(moment: str, *, exact: bool = False) -> str:
+    """A time from the daemon as local time, with its date unless that is today."""
+    from datetime import date, datetime
+
+    local = datetime.fromisoformat(moment).astimezone()
+    day = "" if local.date() == date.today() else f"{local.date()} "
+    return day + local.time().isoformat("milliseconds" if exact else "seconds")
+
+
+def print_records(
+    records: Sequence[dict[str, Cell]], headings: list[str], spare: Sequence[str]
+) -> None:
+    """A table with headings, of which the `spare` ones give way on a narrow terminal."""
+    rows = ([record[heading] for heading in headings] for record in records)
+    spare_columns = [headings.index(heading) for heading in spare if heading in headings]
+    print_table([[(heading, DIM) for heading in headings], *rows], spare_columns)
+
+
+def print_table(rows: Sequence[Sequence[Cell]], spare: Sequence[int] = ()) -> None:
     """A cell is text, or text and a style.
 
     To fit a terminal, the last column is cut, and the `spare` ones are left out in that order.

@@ -1,84 +1,41 @@
-"""`roost status`, `logs` and `restart`."""
+"""`roost logs`, `restart` and `stop`. Each covers every copy of a server in the project."""
 
 from __future__ import annotations
 
-import json
+import sys
 from argparse import Namespace
 
-from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, note, print_table, styled, write_json
+from roost.cli.output import DIM, YELLOW, clock, note, styled, write_json
 from roost.cli.progress import Progress
-from roost.cli.shared import open_session, print_notes
+from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
-from roost.display import target_of
 from roost.exchange import connection_lost
-from roost_protocol.text import count, duration, size
+from roost_protocol.text import count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from roost.exchange import Json
 
-_HEADINGS = "SERVER STATE TOOLS PROTOCOL PID UPTIME RESTARTS SESSIONS MEMORY TARGET"
-_SPARE_COLUMNS = ("TARGET", "SESSIONS", "RESTARTS", "UPTIME", "PID")
-_COLOURS = {"connected": GREEN, "connecting": YELLOW, "failed": RED}
-
-
-def status(options: Namespace) -> int:
-    with Client() as client:
-        listing = open_session(client, options, events=[]).request("servers.list")
-    if options.json:
-        write_json(listing)
-    elif listing["servers"]:
-        headings = _HEADINGS.split()
-        rows = [[(heading, DIM) for heading in headings], *map(_row, listing["servers"])]
-        print_table(rows, spare=[headings.index(heading) for heading in _SPARE_COLUMNS])
-        for server in listing["servers"]:
-            if server["error"]:
-                print(f"\n{styled(server['name'], RED)}: {styled(server['error'])}", flush=True)
-    elif not listing["notes"]:
-        note("No server is configured. Add one: roost add NAME -- COMMAND [ARG ...]")
-    for text in listing["notes"]:
-        note(text)
-    return 0
-
-
-def _row(server: Json) -> Sequence[str | tuple[str, str]]:
-    state = "needs trust" if server["needs_trust"] else server["state"]
-    uptime, memory = server["uptime_seconds"], server["memory_bytes"]
-    return [
-        (server["name"], BOLD),
-        (state, _COLOURS.get(server["state"], DIM)),
-        str(server["tool_count"]),
-        f"{server['protocol']} ({server['era']})" if server["protocol"] else "-",
-        str(server["pid"] or "-"),
-        "-" if uptime is None else duration(uptime),
-        str(server["restarts"]),
-        str(server["sessions"]),
-        "-" if memory is None else size(memory),
-        target_of(server),
-    ]
+_LOG_FIELDS = ("line", "time", "copy_id", "is_mark")
 
 
 def logs(options: Namespace) -> int:
-    def print_line(line: str) -> None:
-        print(styled(json.dumps({"line": line}) if options.json else line), flush=True)
-
     def on_event(event: Json) -> None:
         print_notes(event)
         if event["type"] == "ServerLog":
-            print_line(event["line"])
+            _print_entry(event, options)
 
     with Client(on_event=on_event) as client:
-        session = open_session(client, options)
-        lines = session.request("servers.logs", name=options.server, follow=options.follow)["lines"]
+        log = open_session(client, options).request(
+            "servers.logs", **_target(options), follow=options.follow, last=options.lines
+        )
         if options.json and not options.follow:
-            write_json({"lines": lines})
+            write_json(log)
             return 0
-        for line in lines:
-            print_line(line)
+        for entry in log["entries"]:
+            _print_entry(entry, options)
         if not options.follow:
-            if not lines:
+            if not log["entries"] and options.lines != 0:
                 note(f"Server '{options.server}' has written nothing, or has not been started.")
             return 0
         while client.receive():
@@ -86,12 +43,53 @@ def logs(options: Namespace) -> int:
     raise connection_lost()
 
 
+def _print_entry(entry: Json, options: Namespace) -> None:
+    """A pipe gets the server's own lines alone, unless times are asked for."""
+    line = f"--- {entry['line']} ---" if entry["is_mark"] else entry["line"]
+    if options.json:
+        write_json({field: entry[field] for field in _LOG_FIELDS})
+    elif options.times or sys.stdout.isatty():
+        origin = styled(f"{clock(entry['time'])} {entry['copy_id']}", DIM)
+        print(origin, styled(line, YELLOW if entry["is_mark"] else ""), flush=True)
+    elif entry["is_mark"]:
+        note(line)
+    else:
+        print(styled(line), flush=True)
+
+
 def restart(options: Namespace) -> int:
-    with Progress() as progress, Client(on_event=print_notes) as client:
-        progress.label = f"Restarting {options.server}"
-        server = open_session(client, options).request("servers.restart", name=options.server)
+    server = _steer("servers.restart", "Restarting", options)
     if options.json:
         write_json(server)
     else:
-        print(styled(f"Restarted {server['name']}: {count(server['tool_count'], 'tool')}."))
+        which = _copies(server["name"], server["copies"])
+        print(styled(f"Restarted {which}: {count(server['tool_count'], 'tool')}."))
     return 0
+
+
+def stop(options: Namespace) -> int:
+    if options.server is None:
+        raise usage_error("Name the server to stop. Did you mean 'daemon stop'?")
+    result = _steer("servers.stop", "Stopping", options)
+    if options.json:
+        write_json(result)
+    elif result["stopped"]:
+        which = _copies(options.server, result["stopped"])
+        print(styled(f"Stopped {which}. It starts again when it is needed."))
+    else:
+        note(f"Server '{options.server}' is not running in this project.")
+    return 0
+
+
+def _steer(method: str, doing: str, options: Namespace) -> Json:
+    with Progress() as progress, Client(on_event=print_notes) as client:
+        progress.label = f"{doing} {options.server}"
+        return open_session(client, options).request(method, **_target(options))
+
+
+def _target(options: Namespace) -> Json:
+    return {"name": options.server, "used_by": options.session}
+
+
+def _copies(name: str, copies: list[Json]) -> str:
+    return f"{name} ({len(copies)} copies)" if len(copies) > 1 else name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 
 from roost.cli.output import note
@@ -31,8 +32,24 @@ def session_options(options: Namespace) -> SessionOptions:
 def open_session(client: Client, options: Namespace, **more: Unpack[SessionOptions]) -> Session:
     """A one-shot session, which by default starts nothing and gets only notes."""
     trust_if_asked(options)
-    defaults: SessionOptions = {"one_shot": True, "warm_up": "none", "events": ["Info"]}
-    return client.session(**(session_options(options) | defaults | more))
+    chosen: SessionOptions = {**session_options(options), **one_shot(), **more}
+    return client.session(**chosen)
+
+
+def one_shot() -> SessionOptions:
+    """All commands of a terminal declare the same, since their server is told only once."""
+    return {
+        "client": "cli",
+        "one_shot": True,
+        "elicitation": os.isatty(0) or os.isatty(2),
+        "warm_up": "none",
+        "events": ["Info"],
+    }
+
+
+def project_if_asked(client: Client, options: Namespace) -> str | None:
+    """This project's folder, as the daemon spells it, if `--here` is given."""
+    return client.session(**one_shot()).project if options.here else None
 
 
 def print_notes(event: Json) -> None:

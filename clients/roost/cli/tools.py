@@ -9,11 +9,14 @@ from roost.cli.output import BOLD, DIM, note, print_table, styled, write_result
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
+from roost.display import summary_of
 from roost.exchange import parse
 from roost_protocol.schemas import Property, outline
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Literal
+
     from roost.exchange import Json
 
 _EVENTS = ["Info", "InfoBlockStart", "InfoBlockAppend"]
@@ -29,24 +32,26 @@ def run(options: Namespace) -> int:
             progress.label = event["header"]
         elif event["type"] == "InfoBlockAppend" and event["loading"]:
             note(event["detail"])
+        elif event["type"] == "InfoBlockAppend":
+            progress.label = ""
 
+    is_name = bool(options.glob) and not set(options.glob) & set("*?[,")
     with Progress() as progress, Client(on_event=on_event) as client:
-        session = open_session(client, options, warm_up="wait", events=_EVENTS)
+        progress.label = f"Waiting for {options.glob}" if is_name else ""
+        warm_up: Literal["none", "wait"] = "none" if is_name else "wait"
+        session = open_session(client, options, warm_up=warm_up, events=_EVENTS)
         if options.search is None:
-            found = session.request_json("tools.list", match=options.glob)
+            found = session.request_json("tools.list", match=options.glob, start=is_name)
         else:
             found = session.request_json("tools.search", query=options.search, limit=options.limit)
-        tools = parse(found)["tools"]
-        is_name = options.glob and not set(options.glob) & set("*?[,")
-        if is_name and not tools:
-            session.request("tools.describe", name=options.glob)  # Fails with the reason.
+    tools = parse(found)["tools"]
 
     if options.json:
         write_result(found.decode())
     elif is_name and len(tools) == 1:
-        _print_tool(tools[0])
+        print_tool(tools[0])
     elif tools:
-        print_table([((tool["name"], BOLD), _summary(tool)) for tool in tools])
+        print_table([((tool["name"], BOLD), summary_of(tool)) for tool in tools])
     elif options.glob or options.search is not None:
         note("No tool matches.")
     elif options.tools or options.exclude_tools:
@@ -58,11 +63,7 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _summary(tool: Json) -> str:
-    return (tool.get("description") or "").strip().partition("\n")[0]
-
-
-def _print_tool(tool: Json) -> None:
+def print_tool(tool: Json) -> None:
     print(styled(tool["name"], BOLD), styled(f"({tool['tool']} on {tool['server']})", DIM))
     if tool.get("description"):
         print(f"\n{styled(tool['description'].strip())}")

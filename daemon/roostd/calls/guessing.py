@@ -53,8 +53,8 @@ async def _candidates(session: Session, kind: Kind, name: str) -> list[Route]:
             await _learn(session, kind, owner, name)
         except RoostError as error:
             failure = failure or error
-    if route := session.offer(kind).routes.get(name):
-        return [route]
+        if route := session.offer(kind).routes.get(name):
+            return [route]
     routes = _spelt_otherwise(session, kind, name, dict.fromkeys(owners))
     # With an owner that has failed, another server's tool could pass for the one that is meant.
     if not routes and may_be_bare and not (failure and _is_enabled(session, owners)):

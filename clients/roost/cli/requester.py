@@ -1,0 +1,108 @@
+"""What `call`, `read` and `prompt` share: their pairs, and attending to a request while it runs."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from roost.cli.output import note, show_approval_request
+from roost.cli.progress import Progress
+from roost.cli.shared import open_session, print_notes, usage_error
+from roost.client import Client, Session
+from roost.exchange import is_unicode
+from roost_protocol import limits
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from roost.exchange import Json
+
+_DECISIONS = {"y": "once", "yes": "once"}
+
+
+class Requester:
+    """Gives a session whose progress is shown, and whose questions are put to the user."""
+
+    def __init__(self, options: Namespace, subject: str) -> None:
+        self._options = options
+        self._subject = subject
+        self._progress = Progress()
+        self._can_ask = sys.stdin.isatty() and sys.stderr.isatty()
+
+    def __enter__(self) -> Session:
+        if path := vars(self._options).get("output"):
+            from roost.cli.saving import check_writable
+
+            check_writable(path)
+        self._client = Client(on_event=self._on_event)
+        events = ["Info", "ToolUpdate"]
+        session = open_session(self._client, self._options, approvals=self._can_ask, events=events)
+        self._progress.label = f"Waiting for {self._subject}"
+        self._progress.__enter__()
+        return session
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.pause()
+        self._client.close()
+
+    def _on_event(self, event: Json) -> None:
+        print_notes(event)
+        if event["type"] == "ToolUpdate":
+            total = f"/{event['total']:g}" if event["total"] else ""
+            self._progress.report(
+                f"{self._subject}: {event['progress']:g}{total} {event['message'] or ''}"
+            )
+        elif event["type"] in ("ApprovalRequested", "ElicitationRequested"):
+            self._progress.pause()
+            (self._approve if "approval_id" in event else self._answer)(event)
+            self._progress.resume()
+
+    def _approve(self, event: Json) -> None:
+        show_approval_request(event["tool"], event["arguments"], choices="[y/N]")
+        decision = _DECISIONS.get(sys.stdin.readline().strip().lower(), "deny")
+        self._client.notify("approval.answer", approval_id=event["approval_id"], decision=decision)
+
+    def _answer(self, event: Json) -> None:
+        from roost.cli.form import ask
+
+        if self._can_ask:
+            answer = ask(event["server"], event["params"])
+        else:
+            note(
+                f"Server '{event['server']}' has a question, which needs a terminal. Cancelled it."
+            )
+            answer = {"action": "cancel"}
+        self._client.notify("elicitation.answer", elicitation_id=event["elicitation_id"], **answer)
+
+
+def read_pairs(words: list[str], *, may_read_stdin: bool = True) -> list[tuple[str, str]]:
+    """Each word is `key=value`, or `key@=FILE` for the text of a file."""
+    pairs = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        if name in ("", "@") or not equals or name.startswith("{"):
+            raise usage_error(f"'{word}' is not key=value. For JSON, use --args.")
+        if name.endswith("@"):
+            if value == "-" and not may_read_stdin:
+                raise usage_error("Only one argument can be read from stdin.")
+            may_read_stdin &= value != "-"
+            name, value = name[:-1], _read_text(value)
+        if not is_unicode(name + value):
+            raise usage_error("An argument is not valid UTF-8, and JSON cannot carry it.")
+        pairs.append((name, value))
+    return pairs
+
+
+def _read_text(path: str) -> str:
+    from os.path import expanduser
+
+    try:
+        with open(0 if path == "-" else expanduser(path), "rb", closefd=path != "-") as file:
+            content = file.read(limits.MESSAGE_BYTES + 1)
+        if len(content) > limits.MESSAGE_BYTES:
+            raise usage_error(f"{path} is larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise usage_error(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        message = f"{path} is not UTF-8 text. Convert it, or pass it encoded: key@=<(base64 FILE)"
+        raise usage_error(message) from None
