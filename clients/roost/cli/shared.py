@@ -29,7 +29,7 @@ def session_options(options: Namespace) -> SessionOptions:
     }
 
 
-def open_session(client: Client, options: Namespace, **more: Unpack[SessionOptions]) -> Session:
+def open_session(client: Client, options: Namespace, /, **more: Unpack[SessionOptions]) -> Session:
     """A one-shot session, which by default starts nothing and gets only notes."""
     trust_if_asked(options)
     chosen: SessionOptions = {**session_options(options), **one_shot(), **more}
