@@ -7,7 +7,8 @@ masked. `Secrets.scrub` removes the remembered ones from text that a server prod
 import base64
 import contextlib
 import re
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
 from urllib.parse import unquote, unquote_to_bytes
 
 from roostd import spellings
@@ -82,6 +83,28 @@ def loads_code(name: str) -> bool:
     """Whether a variable of this name can choose the code that a shell or a runtime runs."""
     is_token = re.search(rf"{_WORD}\Z", name, re.IGNORECASE) and "BASH_FUNC" not in name
     return not is_token and _LOADS_CODE.fullmatch(name) is not None
+
+
+_LEARNT_PER_SOURCE = 8
+_learnt_from: dict[Hashable, deque[str]] = {}
+_learnt: set[str] = set()
+
+
+def learn(source: Hashable, secret: str) -> None:
+    """Has every `Secrets` scrub a value that no entry holds, such as a login's token.
+
+    Many launches stand for one server, and only one of them sees such a value arrive. Tokens
+    keep coming, so only the latest of each `source` are kept.
+    """
+    latest = _learnt_from.setdefault(source, deque(maxlen=_LEARNT_PER_SOURCE))
+    scheme = _LEADING_SCHEME.match(secret)
+    if (secret := secret[scheme.end() if scheme else 0 :]) in latest:
+        latest.remove(secret)
+    latest.append(secret)
+    values = (value for each in _learnt_from.values() for value in each)
+    forms = {form for value in values for form in (value, *value.splitlines())}
+    _learnt.clear()
+    _learnt.update(form for form in forms if len(form) >= SHORTEST_SCRUBBED)
 
 
 class Secrets:
@@ -164,7 +187,7 @@ class Secrets:
             }
         pieces: list[str] = []
         position = 0
-        for start, end in sorted(spellings.find(self._sought, text)):
+        for start, end in sorted(spellings.find(self._sought | _learnt, text)):
             neighbours = text[start - 1 : start] + text[end : end + 1]
             if end - start < SHORTEST_SCRUBBED and any(map(str.isalnum, neighbours)):
                 continue

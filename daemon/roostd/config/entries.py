@@ -18,7 +18,7 @@ from roostd.config.problems import BadEntry, Malformed
 from roostd.config.public import for_others
 from roostd.masking import Secrets
 
-__all__ = ["SSE_REMEDY", "Entry", "Keys", "launches_gateway", "parse_entries", "wrappers_in"]
+__all__ = ["Entry", "Keys", "launches_gateway", "parse_entries", "wrappers_in"]
 
 # In `--chdir ~/roost mcp run`, the two words are a folder and a program.
 _GATEWAY_COMMAND = re.compile(
@@ -29,11 +29,6 @@ _GATEWAY_COMMAND = re.compile(
 _SHOWN_SINCE = frozenset(
     {"headersHelper", "environment", "env_file", "env_vars"}
     | {"http_headers", "env_http_headers", "bearer_token", "bearer_token_env_var"}
-)
-
-SSE_REMEDY = (
-    "Use the server's Streamable HTTP endpoint (often /mcp), or run `npx mcp-remote URL` "
-    "as a stdio server"
 )
 
 

@@ -134,9 +134,3 @@ def test_server_everything_over_http(world):
     call = send_call(peer, "trigger_long_running_operation", duration=0.2, steps=2)
     assert "result" in peer.reply(call)
     assert peer.events("ToolUpdate")[0]["total"] == 2
-
-
-def test_the_deprecated_transport_is_named(world):
-    everything(world, "sse", "/sse")
-    error = status(world.session()).error
-    assert "HTTP+SSE" in error and "mcp-remote" in error

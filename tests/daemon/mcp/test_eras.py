@@ -32,13 +32,12 @@ def test_an_older_server_is_found_however_it_answers_the_probe(world, answer):
     assert list(server.seen("tools/call")[0].params["_meta"]) == ["progressToken"]
 
 
-@pytest.mark.parametrize("code", [401, 403, 429, 500, 503, 200])
+@pytest.mark.parametrize("code", [429, 500, 503, 200])
 def test_an_error_page_says_nothing_of_the_era(world, code):
     server = serve(world)
     server.on["server/discover"] = lambda x: x.respond(code, "<html>" * 9999, "text/html")
     error = status(world.session()).error
     assert f"HTTP {code}" in error and len(error) < 250 and "<html>" not in error
-    assert ("OAuth" in error and "mcp-remote" in error) == (code in (401, 403))
     assert set(server.kinds()) == {"server/discover"}
 
 

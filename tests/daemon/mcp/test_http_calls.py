@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from roost_protocol.errors import Code
 from tests.daemon.mcp.helpers import (
     both_eras,
@@ -168,9 +166,3 @@ def test_a_server_that_is_down_at_the_start_joins_by_itself(world):
     assert f"cannot connect to 127.0.0.1:{server.port}" in status(session).error
     serve(world, port=server.port)
     wait_until(lambda: status(session).state == "connected")
-
-
-@pytest.mark.parametrize("kind", ["server/discover", "initialize"])
-def test_a_deprecated_server_that_streams_to_a_post_is_named(world, kind):
-    serve(world).on[kind] = lambda x: (x.stream("event: endpoint\ndata: /messages\n\n"), x.hold())
-    assert "mcp-remote" in status(world.session()).error

@@ -2,14 +2,13 @@
 
 import base64
 import ssl
-from types import SimpleNamespace
 
 import aiohttp
 import pytest
 import trustme
 
 from roost import RoostError
-from roostd.servers.channels import network
+from roostd.servers import network
 from tests.daemon.mcp.helpers import ECHO, echo, failure, serve, status, take_down
 from tests.fakes.http_server import as_text
 from tests.harness import text_of
@@ -55,7 +54,7 @@ async def test_the_daemons_own_ca_is_not_trusted_and_a_call_has_no_time_limit(wo
     tls, ca = certify(world)
     url = serve(world, tls=tls).url
     monkeypatch.setenv("SSL_CERT_FILE", ca)
-    async with await network.open_client(SimpleNamespace(url=url, baseline={})) as client:
+    async with await network.open_client(url, {}) as client:
         assert (client.timeout.total, client.timeout.sock_read) == (None, None)
         with pytest.raises(aiohttp.ClientConnectorCertificateError):
             await client.get(url)

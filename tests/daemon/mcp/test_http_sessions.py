@@ -32,10 +32,11 @@ def test_an_expired_session_is_renewed_once_for_five_calls(world, code):
     def call(exchange):
         if exchange.session != expired:
             return server.answer(exchange)
-        all_five.wait()
+        if exchange.kind == "tools/call":
+            all_five.wait()
         return exchange.refuse(code, -32000, "No valid session ID")
 
-    server.on["tools/call"] = call
+    server.on["tools/call"] = server.on["tools/list"] = call
     ids = [send_call(peer, text=text) for text in "abcde"]
     assert [text_of(peer.reply(id)["result"]) for id in ids] == list("abcde")
     assert [each.session for each in server.seen("initialize")] == [None, None]
@@ -44,8 +45,9 @@ def test_an_expired_session_is_renewed_once_for_five_calls(world, code):
 
 def test_a_call_is_retried_only_once(world):
     server = serve(world)
-    server.on["tools/call"] = lambda x: x.respond(404)
-    assert failure(world.session()).code == Code.SERVER_UNAVAILABLE
+    session = world.session()
+    server.on["tools/call"] = server.on["tools/list"] = lambda x: x.respond(404)
+    assert failure(session).code == Code.SERVER_UNAVAILABLE
     assert len(server.seen("tools/call")) == 2
 
 
@@ -70,7 +72,7 @@ def test_an_expiry_that_reads_like_a_tools_error_renews_the_session_but_repeats_
     server = serve(world)
     session = world.session()
     expired = server.sessions.pop()
-    server.on["tools/call"] = server.on["tools/list"] = lambda x: (
+    server.on["tools/call"] = lambda x: (
         x.refuse(404, -32602, "No such session") if x.session == expired else server.answer(x)
     )
     assert failure(session).code == Code.SERVER_ERROR

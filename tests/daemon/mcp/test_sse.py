@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roostd.servers.channels.sse import EventStream, EventTooLarge
+from tests.daemon.mcp import fuzz_sse
 
 cuts = st.lists(st.integers(0, 200))
 text = st.binary(max_size=12).map(lambda data: data.translate(None, b"\r\n"))
@@ -60,6 +61,8 @@ def test_garbage_means_the_same_however_it_is_cut_and_spoils_no_later_event(data
         (b"event: e\ndata:  a\n\ndata:b\n\n", ([(b"e", b" a"), (b"message", b"b")], "", None)),
         (b"id: 1\nretry: 500\n\nid: 2\0\nretry: soon\n\n", ([], "1", 0.5)),
         (b"id: 1\n\nid\n\n", ([], "", None)),
+        (b"id: 1\n\nid: \x1b\n\n", ([], "", None)),
+        (b"id: 1\n\nid: \xff\n\n", ([], "", None)),
         (b"id: 1\ndata: unfinished\n", ([], "", None)),
     ],
 )
@@ -72,3 +75,8 @@ def test_an_event_past_the_limit_is_refused(data, cuts):
     assert parse(b"data: " + b"x" * 50 + b"\n\n", cuts, limit=50)[0]
     with pytest.raises(EventTooLarge):
         parse(data, cuts, limit=50)
+
+
+def test_random_input_means_what_the_standard_says():
+    for seed in range(3000):
+        fuzz_sse.check(seed)

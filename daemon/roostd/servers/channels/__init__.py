@@ -19,6 +19,7 @@ async def connect(
         return StdioChannel(launch, output, spawner, heritage)
     # aiohttp takes 100 ms to import, which other clients should not have to sit through.
     await asyncio.to_thread(importlib.import_module, "roostd.servers.channels.http")
+    from roostd.servers.auth.commands import complete
     from roostd.servers.channels.http import HttpChannel
 
-    return HttpChannel(launch, output)
+    return HttpChannel(launch, output, lambda written: complete(written, spawner, heritage))

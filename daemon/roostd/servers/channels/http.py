@@ -1,49 +1,53 @@
-"""Streamable HTTP, in both eras. Importing this module imports aiohttp."""
+"""A server at a URL: Streamable HTTP in both eras, or the older SSE transport.
+
+Importing this module imports aiohttp.
+"""
 
 import asyncio
-import base64
 import contextlib
 from collections.abc import Hashable, Mapping
 
 import aiohttp
-from multidict import CIMultiDict
 
-from roost_protocol import limits
 from roost_protocol.codec import Notification, Outgoing, Request, encode_line
 from roost_protocol.errors import Code, RoostError
-from roost_protocol.framing import Line
 from roostd.config.launch import Launch
 from roostd.mcp import eras, headers, kinds, wire
 from roostd.rpc.errors import NoReply, Refused, Rejected, code_of
 from roostd.rpc.peer import CANCELLED
-from roostd.servers.channels import http_errors, network
+from roostd.servers import network
+from roostd.servers.auth.commands import Complete
+from roostd.servers.auth.credentials import Credentials
+from roostd.servers.channels import http_errors, old_sse, streams
 from roostd.servers.channels.base import TOO_LARGE, ServerChannel
-from roostd.servers.channels.http_errors import SessionExpired, SessionInDoubt
-from roostd.servers.channels.reopening import Reopening
+from roostd.servers.channels.endpoint import EVENT_STREAM, Endpoint
+from roostd.servers.channels.probing import Finding, probe
 from roostd.servers.channels.sse import EventStream, EventTooLarge
 from roostd.servers.output import Output
 from roostd.tasks import Tasks
 
-_EVENT_STREAM = "text/event-stream"
-_BROKEN = (aiohttp.ClientError, OSError, ValueError)  # ValueError: a header that cannot be sent.
-_ERROR_BODY_BYTES = 16 * 1024
-_COURTESY_SECONDS = 2  # For what Roost can do without, such as the body of an error.
+_SESSION = "Mcp-Session-Id"
+_GOODBYE_SECONDS = 2
 _NOTICE_SECONDS = 10  # For the server to accept a notification or a response.
 _MOST_NOTICES = 256
-_RESUME_SECONDS = 0.25
-_RESUME_FAILURES = 3
-_STREAM_READ_BYTES = 64 * 1024
-_FLOOD_EVENTS = 16
+
+
+class _SessionExpired(NoReply):
+    """The server no longer knows the session, and did not run the request."""
 
 
 class HttpChannel(ServerChannel):
     is_http = True
 
-    def __init__(self, launch: Launch, output: Output) -> None:
+    def __init__(self, launch: Launch, output: Output, complete: Complete) -> None:
         super().__init__(launch, output)
-        self._http: aiohttp.ClientSession | None = None
+        self._credentials = Credentials(launch, complete, self._on_login)
+        self._endpoint = Endpoint(self._credentials)
+        self._message_url: str | None = None  # Only the SSE transport has one.
         self._session_id: str | None = None
         self._is_expired = False
+        self._has_tried_sse = self._has_been_let_in = False
+        self._refusal_of_discover: NoReply | None = None
         self._renewing = asyncio.Lock()
         self._tasks = Tasks(launch.entry.name)
         self._notices = Tasks(launch.entry.name)
@@ -52,25 +56,16 @@ class HttpChannel(ServerChannel):
         self._listening: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        try:
-            self._url = network.exact_url(self.launch.url)
-        except ValueError:
-            raise http_errors.invalid_request() from None
-        if self._url.user or self._url.password:  # A server could echo them as they are sent.
-            credentials = f"{self._url.user or ''}:{self._url.password or ''}"
-            sent = base64.b64encode(credentials.encode("latin-1", "replace"))
-            self.launch.secrets.add_value(sent.decode())
-        self._http = await network.open_client(self.launch)
+        await self._endpoint.open()
 
     async def close(self) -> None:
         self.lose("it was stopped")
-        await self._notices.wait(_COURTESY_SECONDS)  # The last call's cancellation may be one.
+        await self._notices.wait(_GOODBYE_SECONDS)  # The last call's cancellation may be one.
         await self._notices.close()
         await self._tasks.close()
-        if self._http:
-            if self._session_id:
-                await self._tell("DELETE", None, _COURTESY_SECONDS)
-            await self._http.close()
+        if self._session_id:
+            await self._tell("DELETE", None, _GOODBYE_SECONDS)
+        await self._endpoint.close()
 
     def send(self, message: Outgoing, within: Hashable = None) -> None:
         if not self.is_usable:
@@ -89,50 +84,59 @@ class HttpChannel(ServerChannel):
             self._notices.start(self._tell("POST", encode_line(message)))
 
     async def confirm_handshake(self, message: Notification) -> None:
-        if not _is_settled(await self._tell("POST", encode_line(message))):
+        if not http_errors.is_settled(await self._tell("POST", encode_line(message))):
             raise NoReply("it did not take the end of the handshake")
-        if self._listening:
-            self._listening.cancel()
-        if self.is_usable:
-            self._listening = self._tasks.start(self._listen())
+        self._listen()
 
     @property
     def _is_modern(self) -> bool:
         return eras.of_version(self.version).is_modern
 
-    def _request(
-        self, method: str, body: bytes | None = None, extra: Mapping[str, str] | None = None
-    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        """aiohttp repeats a GET or DELETE on a stale connection, and never a POST."""
-        assert self._http
-        headers = CIMultiDict(self.launch.headers)
-        headers["Accept"] = (
-            _EVENT_STREAM if method == "GET" else f"application/json, {_EVENT_STREAM}"
-        )
-        if body:
-            headers["Content-Type"] = "application/json"
-        if self.version and not _opens_session(extra):
-            headers["MCP-Protocol-Version"] = self.version
-        if self._session_id and not _opens_session(extra):
-            headers["Mcp-Session-Id"] = self._session_id
-        headers.update(extra or {})
-        return self._http.request(
-            method, self._url, data=body, headers=headers, allow_redirects=False
-        )
+    def _session_headers(self) -> dict[str, str]:
+        named = {"MCP-Protocol-Version": self.version, _SESSION: self._session_id}
+        return {name: value for name, value in named.items() if value}
+
+    def _listen(self) -> None:
+        if self._listening:
+            self._listening.cancel()
+        if self.is_usable and not self._message_url:
+            gets = streams.GetStreams(self._endpoint, self.peer, self._session_headers())
+            self._listening = self._tasks.start(gets.listen())
+
+    def _on_login(self) -> None:
+        """The server may offer more now, or to another user."""
+        if self.is_usable and self._has_been_let_in:
+            self.peer.relist()
+            if self._listening:
+                self._listen()
+
+    async def _try_sse(self) -> bool:
+        if not self._has_tried_sse:
+            self._has_tried_sse = True
+            self._message_url = await old_sse.connect(
+                self._endpoint, self.peer, self._tasks, self.lose
+            )
+        return self._message_url is not None
 
     async def _tell(
         self, method: str, body: bytes | None, seconds: int = _NOTICE_SECONDS
     ) -> int | None:
-        """Returns the status, if one came."""
-        with contextlib.suppress(*_BROKEN):
-            async with asyncio.timeout(seconds), self._request(method, body) as response:
-                return response.status
+        """Sends what gets no reply. Returns the status, if one came."""
+        with contextlib.suppress(NoReply, *network.BROKEN):
+            async with asyncio.timeout(seconds):
+                session = self._session_headers()
+                response = await self._endpoint.request(method, session, body, self._message_url)
+                async with response:
+                    return response.status
         return None
 
     async def _exchange(self, request: Request) -> None:
-        """Ends only when the request has its reply or its failure."""
+        """Ends once the request has its reply or its failure, or the SSE transport has taken it."""
         try:
-            await self._post_in_session(request)
+            if self._has_been_let_in:
+                await self._post_in_session(request)
+            else:
+                await self._post_opening(request)
         except (NoReply, Refused, RoostError) as error:
             self._exchanges.pop(request.id, None)
             self.peer.fail(request.id, error)
@@ -142,19 +146,28 @@ class HttpChannel(ServerChannel):
             self._exchanges.pop(request.id, None)
             self._subscriptions.discard(request.id)
 
+    async def _post_opening(self, request: Request) -> None:
+        """Sends a request that looks for the server's era and transport."""
+        if self.launch.is_sse:  # If it is not, go on: entries outlive their servers' transports.
+            await self._try_sse()
+        if self._message_url and request.method == wire.DISCOVER:
+            raise Rejected("the SSE transport has no stateless era", passing=False)
+        try:
+            await self._post(request)
+        except (Refused, Rejected) as error:
+            if request.method != wire.INITIALIZE or self._message_url:
+                raise
+            if code_of(error) in eras.MODERN_ERRORS or not await self._try_sse():
+                raise self._refusal_of_discover or error from None
+            await self._post(request)
+
     async def _post_in_session(self, request: Request) -> None:
-        """Sends a request again only if the server says that it no longer knows the session."""
+        """Sends a request again only on proof that the server no longer knew the session."""
         if request.method == wire.INITIALIZE:
             return await self._post(request)
         await self._renew_if_expired()
-        session_id = self._session_id
-        try:
+        with contextlib.suppress(_SessionExpired):
             return await self._post(request)
-        except (SessionExpired, SessionInDoubt) as error:
-            if isinstance(error, SessionInDoubt) and request.method not in kinds.LISTED_BY:
-                self.peer.relist()  # A list is safe to repeat, and renews a session that is gone.
-                raise
-            self._is_expired |= session_id == self._session_id
         await self._renew_if_expired()
         return await self._post(request)
 
@@ -168,42 +181,94 @@ class HttpChannel(ServerChannel):
                     await self.peer.renew()
                 except (Refused, NoReply) as error:
                     reason = f"its session expired, and a new one failed: {error}"
-                    self.loop.call_soon(self._give_up, reason)
-                    raise NoReply(reason) from None
+                    needs_login = isinstance(error, NoReply) and error.needs_login
+                    self.loop.call_soon(self._give_up, reason, needs_login)
+                    raise NoReply(reason, needs_login=needs_login) from None
                 self._is_expired = False
 
     async def _post(self, request: Request) -> None:
-        assert isinstance(request.id, int)
-        request_id, response = request.id, None
-        extra = self._mirrored_headers(request)
+        opens_session = request.method == wire.INITIALIZE
+        session = {} if opens_session else self._session_headers()
         try:
-            async with self._request("POST", encode_line(request), extra) as response:
-                if response.status >= 300:
-                    raise await self._refusal(response, request_id, _opens_session(extra))
-                if _opens_session(extra):
-                    self._session_id = response.headers.get("Mcp-Session-Id")
-                session_id = self._session_id
-                stream = await self._read_reply(response, request_id)
-            if stream and not self._is_modern:
-                await self._resume(request_id, stream, session_id)
-            if request_id in self.peer.waiting:
-                cut_short = Rejected("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
-                raise cut_short if stream else http_errors.no_reply(response)
-        except (NoReply, Refused):
-            raise
-        except EventTooLarge:
-            raise NoReply(TOO_LARGE, Code.LIMIT) from None
-        except Exception as error:
-            failure = (http_errors.broken if response else http_errors.from_exception)(error)
-            if failure.code is Code.SERVER_UNAVAILABLE:  # Nothing listens there.
-                self.loop.call_soon(self._give_up, str(failure))
-            raise failure from None
+            response = await self._endpoint.request(
+                "POST", session | self._mirrors(request), encode_line(request), self._message_url
+            )
+        except network.BROKEN as error:
+            if unreachable := network.why_unreachable(error):
+                self.loop.call_soon(self._give_up, str(unreachable))
+            raise unreachable or http_errors.broken(error) from None
+        async with response:
+            if response.status >= 300:
+                refusal = await http_errors.read_refusal(response, request.id)
+                raise await self._explain(request, session, refusal)
+            self._has_been_let_in |= request.method != wire.DISCOVER
+            if self._message_url:
+                return
+            if opens_session:
+                self._session_id = response.headers.get(_SESSION)
+                session = self._session_headers()
+            try:
+                await self._read_reply(request, response, session)
+            except EventTooLarge:
+                raise NoReply(TOO_LARGE, Code.LIMIT) from None
 
-    def _mirrored_headers(self, request: Request) -> dict[str, str] | None:
+    async def _read_reply(
+        self, request: Request, response: aiohttp.ClientResponse, session: Mapping[str, str]
+    ) -> None:
+        assert isinstance(request.id, int)
+        failure: NoReply | None = None
+        if response.content_type == EVENT_STREAM:
+            await streams.read_reply(response, stream := EventStream(), self.peer, request.id)
+            if request.id in self.peer.waiting and not self._is_modern:
+                gets = streams.GetStreams(self._endpoint, self.peer, session)
+                await gets.resume(request.id, stream)
+            failure = Rejected("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
+        elif response.content_type.endswith("json"):
+            failure = await streams.read_json_reply(response, self.peer, request.id)
+        if request.id in self.peer.waiting:
+            raise failure or http_errors.no_reply(response)
+
+    async def _explain(
+        self, request: Request, session: Mapping[str, str], refusal: http_errors.Refusal
+    ) -> Exception:
+        error = http_errors.from_refusal(refusal, request.method, self._credentials)
+        if self._is_guarding_discover(request, refusal) and isinstance(error, NoReply):
+            self._refusal_of_discover = error
+            return Rejected(str(error), passing=False)
+        if self._message_url or not refusal.is_ambiguous:
+            if self._message_url and refusal.status == 404:  # Its session is gone.
+                self.loop.call_soon(self._give_up, str(error))
+            return error
+        is_in_doubt = isinstance(error, NoReply) and error.code is Code.OUTCOME_UNKNOWN
+        if code_of(error) in eras.MODERN_ERRORS or not (_SESSION in session or is_in_doubt):
+            return error
+
+        finding = await probe(self._endpoint, request, session, refusal, has_tools=bool(self.tools))
+        if finding is not Finding.OTHERS_PASS and _SESSION in session:
+            self._is_expired |= session[_SESSION] == self._session_id
+        if finding is Finding.ALL_REFUSED:
+            self.peer.relist()  # That opens the new session, even if no call follows.
+        if finding is not Finding.ALL_REFUSED_ALIKE:
+            return error
+        if _SESSION in session:
+            status = network.status_text(refusal.status)
+            return _SessionExpired(f"{status}: it no longer knows the session")
+        return http_errors.from_refusal(refusal, request.method, self._credentials, is_for_all=True)
+
+    def _is_guarding_discover(self, request: Request, refusal: http_errors.Refusal) -> bool:
+        """A gateway may forbid just the methods that it does not know, so `initialize` is tried."""
+        if request.method != wire.DISCOVER or self._has_been_let_in:
+            return False
+        if self.launch.entry.keys.protocol != "auto" or refusal.challenge.wants_more_scope:
+            return False
+        # After a 401 in spite of new credentials, another try would only renew them again.
+        return refusal.status == 403 or (refusal.status == 401 and self._credentials.are_fixed)
+
+    def _mirrors(self, request: Request) -> dict[str, str]:
         if self._is_modern:
             assert isinstance(request.params, dict)
             return headers.for_request(request.method, request.params, self._mirrors_of)
-        return None if request.method in kinds.USED_BY else {"Mcp-Method": request.method}
+        return {} if request.method in kinds.USED_BY else {"Mcp-Method": request.method}
 
     def _mirrors_of(self, tool: str) -> headers.Mirrors:
         return (self.tools[tool].mirrors or {}) if tool in self.tools else {}
@@ -213,137 +278,7 @@ class HttpChannel(ServerChannel):
         is_unrun = isinstance(error, Rejected) and error.code is Code.SERVER_UNAVAILABLE
         return (self._is_modern and is_unrun) or code_of(error) == eras.UNSUPPORTED_VERSION
 
-    def _give_up(self, reason: str) -> None:
+    def _give_up(self, reason: str, needs_login: bool = False) -> None:
         """Has the next call connect afresh, unless another still hopes for its reply."""
         if not self.peer.waiting.keys() - self._subscriptions:
-            self.lose(reason)
-
-    async def _refusal(
-        self, response: aiohttp.ClientResponse, request_id: int, opens_session: bool
-    ) -> Exception:
-        body = b""
-        with contextlib.suppress(*_BROKEN):
-            async with asyncio.timeout(_COURTESY_SECONDS):
-                body = bytes(await _read_at_most(response, _ERROR_BODY_BYTES))
-        error = http_errors.from_status(response, body, self.launch, request_id)
-        if opens_session and isinstance(error, Rejected) and await self._offers_endpoint():
-            return http_errors.deprecated_transport()
-        return error
-
-    async def _read_reply(
-        self, response: aiohttp.ClientResponse, request_id: int
-    ) -> EventStream | None:
-        """Returns the stream, if the response was one."""
-        if response.content_type == _EVENT_STREAM:
-            stream = EventStream()
-            await self._read_events(response, stream, request_id)
-            return stream
-        if response.content_type.endswith("json"):
-            body = await _read_at_most(response, limits.MESSAGE_BYTES)
-            if len(body) > limits.MESSAGE_BYTES:
-                raise EventTooLarge
-            self._receive_text(body, request_id)
-        return None
-
-    def _receive_text(self, text: Line, request_id: int | None) -> None:
-        # Results are passed on as they are spelt, to readers that take one message a line.
-        self.peer.receive(text.replace(b"\n", b" ") if b"\n" in text else text, request_id)
-
-    async def _read_events(
-        self, response: aiohttp.ClientResponse, stream: EventStream, request_id: int | None
-    ) -> None:
-        """Reads on briefly after the reply: only a stream read to its end can be kept alive."""
-        stream.restart()
-        with contextlib.suppress(*_BROKEN):
-            async with asyncio.timeout(None) as deadline:
-                while chunk := await response.content.read(_STREAM_READ_BYTES):
-                    events = stream.feed(chunk)
-                    for event in events:
-                        if event.type == b"message":
-                            self._receive_text(event.data, request_id)
-                        elif event.type == b"endpoint" and response.method == "POST":
-                            raise http_errors.deprecated_transport()
-                    if request_id and request_id not in self.peer.waiting and not deadline.when():
-                        deadline.reschedule(self.loop.time() + _COURTESY_SECONDS)
-                    if len(events) > _FLOOD_EVENTS:
-                        await asyncio.sleep(0)  # A read of buffered data gives no one else a turn.
-
-    async def _reopen(self, stream: EventStream, request_id: int | None) -> int | None:
-        """Reads the stream of a GET. Returns 200 for a stream, another status, or None."""
-        extra = {"Last-Event-ID": stream.last_id} if stream.last_id else None
-        with contextlib.suppress(*_BROKEN):
-            async with self._request("GET", None, extra) as response:
-                if response.status != 200:
-                    return response.status
-                if response.content_type != _EVENT_STREAM:
-                    return 415
-                if not stream.last_id:  # Nothing replays a change from before it opened.
-                    self.peer.relist()
-                await self._read_events(response, stream, request_id)
-                return 200
-        return None
-
-    async def _resume(self, request_id: int, stream: EventStream, session_id: str | None) -> None:
-        """Asks for the rest of a reply. That never repeats the request."""
-        failures = 0
-        while request_id in self.peer.waiting and stream.last_id and failures < _RESUME_FAILURES:
-            await asyncio.sleep(max(stream.retry_seconds or _RESUME_SECONDS, 0.01))
-            if session_id != self._session_id:  # Event ids mean nothing in another session.
-                return
-            last_id = stream.last_id
-            status = await self._reopen(stream, request_id)
-            if status != 200 and _is_settled(status):
-                return
-            # The call's deadline bounds polling.
-            failures = (
-                0 if _is_polled(stream, status) or stream.last_id != last_id else failures + 1
-            )
-
-    async def _listen(self) -> None:
-        """The handshake era's optional stream, for `list_changed` between calls."""
-        stream, reopening = EventStream(), Reopening()
-        has_worked = False
-        with contextlib.suppress(EventTooLarge):
-            while True:
-                status = await self._reopen(stream, None)
-                has_worked |= status == 200
-                if status == 200 or not _is_settled(status):
-                    await reopening.wait(stream.retry_seconds, is_polled=_is_polled(stream, status))
-                elif stream.last_id:  # It may only have forgotten that event.
-                    stream = EventStream()
-                else:
-                    break
-            if has_worked:  # The session has probably expired, and a list renews it.
-                self.peer.relist()
-
-    async def _offers_endpoint(self) -> bool:
-        """A server of the 2024 transport answers a GET with an `endpoint` event."""
-        with contextlib.suppress(*_BROKEN, EventTooLarge):
-            async with asyncio.timeout(_COURTESY_SECONDS), self._request("GET") as response:
-                stream = EventStream(_ERROR_BODY_BYTES)
-                while chunk := await response.content.readany():
-                    if events := stream.feed(chunk):
-                        return events[0].type == b"endpoint"
-        return False
-
-
-def _is_settled(status: int | None) -> bool:
-    """Whether the server gave its verdict, as opposed to trouble that may pass."""
-    return status is not None and status < 500 and status not in http_errors.PASSING_STATUSES
-
-
-def _is_polled(stream: EventStream, status: int | None) -> bool:
-    """A server that sets `retry` ends its streams on purpose."""
-    return status == 200 and stream.retry_seconds is not None
-
-
-def _opens_session(headers: Mapping[str, str] | None) -> bool:
-    return headers is not None and headers.get("Mcp-Method") == "initialize"
-
-
-async def _read_at_most(response: aiohttp.ClientResponse, limit: int) -> bytearray:
-    """Stops once it has more than `limit` bytes."""
-    body = bytearray()
-    while len(body) <= limit and (chunk := await response.content.readany()):
-        body += chunk
-    return body
+            self.lose(reason, needs_login=needs_login)

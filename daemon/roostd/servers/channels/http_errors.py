@@ -1,79 +1,128 @@
-"""What an HTTP failure means: did the request run, may time help, and what should the user do."""
+"""What an HTTP failure means: did the request run, may time help, and what should the user do.
 
-import os
+Only statuses, ids and codes decide that. No word of an error message ever does.
+"""
+
+import asyncio
+import contextlib
 import re
-from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 import aiohttp
 
+from roost_protocol import limits
 from roost_protocol.codec import ErrorBody, Message, decode_message
 from roost_protocol.errors import Code, RoostError
-from roostd.config.entries import SSE_REMEDY
 from roostd.config.launch import Launch
 from roostd.masking import Secrets
-from roostd.mcp import eras
+from roostd.mcp import eras, kinds, wire
 from roostd.rpc.errors import NoReply, Refused, Rejected
+from roostd.servers import network
+from roostd.servers.auth.challenge import Challenge
+from roostd.servers.auth.credentials import Credentials
+from roostd.servers.channels.endpoint import EVENT_STREAM, challenge_of
+from roostd.servers.channels.sse import EventStream
 
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
-_WRONG_ERA_STATUSES = (400, 404, 405, 406, 415, 422)
-_TOOL_ERRORS = (Code.INVALID_PARAMS, Code.INTERNAL_ERROR)
-_NO_SUCH_SESSION = re.compile(
-    r"(bad request: )?((no valid|invalid|unknown)( or expired)? session( id)?( provided)?"
-    r"|session (not found|expired))\.?",
-    re.IGNORECASE,
+# These change nothing on a server, so it does not matter whether one ran.
+HARMLESS = frozenset(
+    {"GET", wire.PING, wire.DISCOVER, wire.INITIALIZE, wire.LISTEN, *kinds.LISTED_BY}
 )
-PASSING_STATUSES = (408, 409, 425, 429)
+
+_BODY_SECONDS = 2
+_PASSING = (408, 409, 425, 429)
+# These speak of the request as HTTP. Any other 4xx, a tool that has acted may have chosen itself.
+_TURNED_AWAY = (401, 403, 405, 406, 407, 408, 411, 413, 414, 415, 421, 425, 426, 429, 431)
+_SEE_OTHER, _NOT_IMPLEMENTED = 303, 501
+_WORD = re.compile(rb"[\w.:+-]+")
 
 
-class SessionExpired(NoReply):
-    """The server no longer knows the session, and did not run the request."""
+class Refusal(NamedTuple):
+    """A response whose status is not 2xx."""
+
+    status: int
+    body: bytes
+    is_whole: bool
+    error: ErrorBody | None
+    is_answer: bool  # Whether the body is JSON-RPC with the request's own id.
+    challenge: Challenge
+    location: str
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether it could be about the whole session or era as well as about this request."""
+        return 400 <= self.status < 500 and self.status not in _TURNED_AWAY
+
+    def is_same_as(self, other: "Refusal") -> bool:
+        if self.status != other.status:
+            return False
+        if self.status == 404 and not self.body and self.is_whole:
+            return True  # The specification's own sign of an expired session, and nothing else.
+        if self.error and other.error:
+            said, echoed = (each.message.encode() for each in (self.error, other.error))
+            is_same_text = self.status == 404 or _without_ids(said) == _without_ids(echoed)
+            return self.error.code == other.error.code and is_same_text
+        return _without_ids(self.body) == _without_ids(other.body)
 
 
-class SessionInDoubt(Refused):
-    """Either the session has expired, or a tool that ran speaks of a session of its own."""
+async def read_refusal(response: aiohttp.ClientResponse, request_id: object) -> Refusal:
+    data, is_whole = bytearray(), False
+    with contextlib.suppress(*network.BROKEN):
+        async with asyncio.timeout(_BODY_SECONDS):
+            await network.read_body(response, limits.MIB, data)
+            is_whole = len(data) <= limits.MIB
+    text = body = bytes(data)
+    if response.content_type == EVENT_STREAM and (events := EventStream().feed(body)):
+        text = bytes(events[-1].data)
+    try:
+        reply = decode_message(text)
+    except RoostError:
+        reply = Message()
+    is_answer = request_id is not None and str(reply.id).removesuffix(".0") == str(request_id)
+    challenge, location = challenge_of(response), response.headers.get("Location", "")
+    return Refusal(response.status, body, is_whole, reply.error, is_answer, challenge, location)
 
 
-def from_status(
-    response: aiohttp.ClientResponse, body: bytes, launch: Launch, request_id: int
-) -> Exception:
-    status = response.status
-    reply = _json_rpc(body)
-    error = reply.error
-    summary = f"HTTP {status} {_PHRASES.get(status, '')}".strip()
+def from_refusal(
+    refusal: Refusal, method: str, credentials: Credentials, *, is_for_all: bool = False
+) -> NoReply | Refused:
+    """`is_for_all` says that a harmless request has had the same refusal."""
+    status, error, launch = refusal.status, refusal.error, credentials.latest.launch
+    summary = network.status_text(status)
     if error:
         summary += f" ({launch.secrets.scrub(error.message)[:200]})"
+    is_harmless = method in HARMLESS
 
     if 300 <= status < 400:
-        target = _redirect_target(launch, response.headers.get("Location", ""))
         return NoReply(
-            f"{summary}: it redirects to {target}, and Roost follows "
-            'no redirect. If you trust that address, make it the "url"',
+            f"{summary}: it redirects to {_redirect_target(launch, refusal.location)}, and Roost "
+            'follows no redirect. If you trust that address, make it the "url"',
+            Code.OUTCOME_UNKNOWN if status == _SEE_OTHER else Code.SERVER_UNAVAILABLE,
             passing=False,
         )
-    if status in (401, 403):
-        return NoReply(
-            f'{summary}. Check the token in "headers". Roost does no OAuth: for that, run '
-            "`npx mcp-remote URL` as a stdio server",
-            passing=False,
-        )
-    if status >= 500:
-        return NoReply(summary, Code.OUTCOME_UNKNOWN)
-    if status in PASSING_STATUSES:
-        return NoReply(f"{summary}. Try again later")
-    if status not in _WRONG_ERA_STATUSES:
-        return NoReply(summary, passing=False)
-
-    is_answer = reply.id == request_id
-    blames_session = status == 404 or (status == 400 and b"session" in body.lower())
-    if blames_session and "Mcp-Session-Id" in response.request_info.headers:
-        if error and is_answer and _may_be_from_tool(status, error):
-            return SessionInDoubt(error)
-        return SessionExpired(f"{summary}: it no longer knows the session")
-    # The stateless era sends ordinary errors with 400 or 404.
-    if error and (is_answer or error.code in (*eras.MODERN_ERRORS, Code.METHOD_NOT_FOUND)):
+    if status == 401 or (status == 403 and (is_harmless or refusal.challenge.wants_more_scope)):
+        return credentials.refusal(summary, status, refusal.challenge)
+    if error and _is_verdict(refusal, error, is_harmless):
         return Refused(error)
+    if status >= 500:
+        kind = Rejected if status == _NOT_IMPLEMENTED else NoReply
+        return kind(summary, Code.OUTCOME_UNKNOWN)
+    # A body that was cut short may have been the call's own answer.
+    may_have_run = refusal.is_ambiguous or refusal.is_answer or not refusal.is_whole
+    if may_have_run and not is_harmless and not is_for_all:
+        return NoReply(summary, Code.OUTCOME_UNKNOWN, passing=False)
+    if status == 403:
+        return credentials.refusal(summary, status, refusal.challenge)
+    if status in _PASSING:
+        return NoReply(f"{summary}. Try again later")
+    if not is_harmless and not is_for_all and status != 405:
+        return NoReply(summary, passing=False)
     return Rejected(summary if error else f'{summary}. Check the "url"', passing=False)
+
+
+def is_settled(status: int | None) -> bool:
+    """Whether the server gave its verdict, as opposed to trouble that may pass."""
+    return status is not None and status < 500 and status not in _PASSING
 
 
 def no_reply(response: aiohttp.ClientResponse) -> NoReply:
@@ -83,47 +132,21 @@ def no_reply(response: aiohttp.ClientResponse) -> NoReply:
     return kind(reason, Code.OUTCOME_UNKNOWN)
 
 
-def deprecated_transport() -> NoReply:
-    reason = f"it speaks only the deprecated HTTP+SSE transport. {SSE_REMEDY}"
-    return NoReply(reason, passing=False)
-
-
-def from_exception(error: Exception) -> NoReply:
-    """For a failure before any response. An aiohttp error's own text can hold the URL."""
-    match error:
-        case aiohttp.ClientConnectorCertificateError():
-            cause = getattr(error.certificate_error, "verify_message", "not valid")
-            return NoReply(
-                f"its TLS certificate was refused ({cause}). For a private CA, set SSL_CERT_FILE",
-                passing=False,
-            )
-        case aiohttp.ClientSSLError():
-            return NoReply("the TLS handshake failed. Does it serve https?", passing=False)
-        case aiohttp.ClientHttpProxyError():
-            return NoReply(f"the proxy answered HTTP {error.status}. Check HTTPS_PROXY")
-        case aiohttp.ClientConnectorError():
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            role = "the proxy " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
-            return NoReply(f"cannot connect to {role}{error.host}:{error.port}: {cause}")
-        case aiohttp.ConnectionTimeoutError():
-            return NoReply("the connection attempt timed out")
-        case aiohttp.InvalidURL() | ValueError():
-            return invalid_request()
-    return broken(error)
-
-
-def invalid_request() -> NoReply:
-    reason = 'its "url", "headers" and HTTPS_PROXY make no valid request. Check each'
-    return NoReply(reason, passing=False)
-
-
 def broken(error: Exception) -> NoReply:
     return NoReply(f"the connection broke ({type(error).__name__})", Code.OUTCOME_UNKNOWN)
 
 
-def _may_be_from_tool(status: int, error: ErrorBody) -> bool:
-    is_plain_expiry = status == 404 or _NO_SUCH_SESSION.fullmatch(error.message)
-    return error.code in _TOOL_ERRORS or not is_plain_expiry
+def _is_verdict(refusal: Refusal, error: ErrorBody, is_harmless: bool) -> bool:
+    """Whether the error is the server's answer to the request, whatever status came with it."""
+    if error.code in (*eras.MODERN_ERRORS, Code.METHOD_NOT_FOUND):  # These may come with no id.
+        return True
+    # A handshake or a list that met passing trouble is tried again.
+    return refusal.is_answer and (is_settled(refusal.status) or not is_harmless)
+
+
+def _without_ids(text: bytes) -> list[bytes]:
+    """The words that stay the same from one request to the next, unlike ids and times."""
+    return [word for word in _WORD.findall(text) if not re.search(rb"\d", word)]
 
 
 def _redirect_target(launch: Launch, location: str) -> str:
@@ -133,10 +156,3 @@ def _redirect_target(launch: Launch, location: str) -> str:
         return "an invalid address"
     # The target can hold secrets of its own, which must not pile up among the entry's.
     return Secrets().add_argument(launch.secrets.scrub(target))[:500]
-
-
-def _json_rpc(body: bytes) -> Message:
-    try:
-        return decode_message(body)
-    except RoostError:
-        return Message()

@@ -1,10 +1,14 @@
 """Server-sent events, as the HTML standard defines them. No I/O."""
 
 import codecs
+import re
 from typing import NamedTuple
 
 from roost_protocol import limits
 from roost_protocol.framing import Line, LineBuffer, Oversized
+
+_LONGEST_ID = 8192
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class EventTooLarge(Exception):
@@ -65,7 +69,7 @@ class EventStream:
         elif name == b"event":
             self._type = bytes(value)
         elif name == b"id" and b"\0" not in value:
-            self._id = value.decode(errors="replace")
+            self._id = _as_header(value)
         elif name == b"retry" and value.isdigit() and len(value) < 10:
             self.retry_seconds = int(value) / 1000
 
@@ -84,3 +88,11 @@ class EventStream:
         event = ServerEvent(self._type or b"message", self._data) if self._data else None
         self._type, self._data = b"", None
         return event
+
+
+def _as_header(event_id: Line) -> str:
+    """An id that cannot go back unchanged in `Last-Event-ID` counts as none."""
+    try:
+        return "" if len(event_id) > _LONGEST_ID or _CONTROL.search(event_id) else event_id.decode()
+    except UnicodeError:
+        return ""

@@ -47,9 +47,14 @@ class StdioChannel(ServerChannel):
         self._are_pipes_wide = False
 
     async def open(self) -> None:
+        launch = self.launch
+        if launch.commands:
+            from roostd.servers.auth.commands import complete
+
+            launch = await complete(launch, self._spawner, self._heritage)
         try:
             async with self._spawner.turn:
-                self._opening = asyncio.create_task(self._spawn())
+                self._opening = asyncio.create_task(self._spawn(launch))
                 await asyncio.shield(self._opening)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -93,7 +98,7 @@ class StdioChannel(ServerChannel):
             self.is_usable = False
             self._tasks.start(self._report_end())
 
-    async def _spawn(self) -> None:
+    async def _spawn(self, launch: Launch) -> None:
         with contextlib.ExitStack() as childs_ends:
             stdio = [
                 await self._pipe(self.loop.connect_write_pipe, _Stdin(self), "wb", childs_ends),
@@ -101,7 +106,6 @@ class StdioChannel(ServerChannel):
                 await self._pipe(self.loop.connect_read_pipe, self._stderr, "rb", childs_ends),
             ]
             self._stdin = cast(asyncio.WriteTransport, self._pipes[0])
-            launch = self.launch
             env = launch.baseline | launch.env
             self.child = await self._spawner.spawn(
                 launch.argv, launch.cwd, env, stdio, self._heritage

@@ -1,24 +1,35 @@
-"""An HTTP client with the proxy and CA settings of the client that asked for the server."""
+"""Makes HTTP requests with the proxy and CA settings of the client that asked for the server.
+
+Importing this module imports aiohttp.
+"""
 
 import asyncio
 import os
 import socket
 import ssl
 from collections.abc import Mapping
+from http import HTTPStatus
 from urllib.parse import quote, urlsplit
 
 import aiohttp
 from yarl import URL
 
 from roost_protocol import __version__, limits
-from roostd.config.launch import Launch, is_loopback
+from roostd.config.launch import is_loopback
 from roostd.rpc.errors import NoReply
+from roostd.servers.resolver import Resolver
+
+BROKEN = (aiohttp.ClientError, OSError, ValueError)  # ValueError: a header that cannot be sent.
 
 _CONNECT_SECONDS = 30
 # Node and uvicorn close an idle connection after 5 s. A call sent just then would have an unknown
 # outcome, so Roost lets go first.
 _KEEP_ALIVE_SECONDS = 4
 _URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
+# Cookies and security policies outgrow aiohttp's 8 KB. Browsers take 256 KiB.
+_HEADER_BYTES = 256 * 1024
+_MOST_HEADERS = 512
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def exact_url(url: str) -> URL:
@@ -33,10 +44,15 @@ def exact_url(url: str) -> URL:
     )
 
 
-async def open_client(launch: Launch) -> aiohttp.ClientSession:
-    env = launch.baseline
+def origin_of(url: str) -> tuple[str, str | None, int | None]:
+    """Equal for two spellings of one origin. Raises ValueError."""
+    parsed = URL(url)
+    return parsed.scheme, parsed.host, parsed.port
+
+
+async def open_client(url: str, env: Mapping[str, str]) -> aiohttp.ClientSession:
     tls: ssl.SSLContext | bool = True
-    if urlsplit(launch.url).scheme == "https":
+    if urlsplit(url).scheme == "https":
         try:
             tls = await asyncio.to_thread(_tls_context, env)
         except OSError as error:
@@ -45,20 +61,78 @@ async def open_client(launch: Launch) -> aiohttp.ClientSession:
                 "Check SSL_CERT_FILE and NODE_EXTRA_CA_CERTS",
                 passing=False,
             ) from None
-    proxy = proxy_for(launch.url, env)
+    proxy = proxy_for(url, env)
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
-            ssl=tls, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, socket_factory=_probing_socket
+            ssl=tls,
+            limit=0,
+            keepalive_timeout=_KEEP_ALIVE_SECONDS,
+            socket_factory=_probing_socket,
+            resolver=Resolver(),
         ),
         # A call has its own deadline; aiohttp's default would end it after five minutes.
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+        timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
         # A proxy is sent these too, so the entry's headers go on each request instead.
         headers={"User-Agent": f"roost/{__version__}"},
         proxy=proxy,
         # Each server has its own jar. Load balancers keep a session on one node with cookies.
         cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
         read_bufsize=limits.MIB,
+        max_line_size=_HEADER_BYTES,
+        max_field_size=_HEADER_BYTES,
+        max_headers=_MOST_HEADERS,
     )
+
+
+async def read_some(response: aiohttp.ClientResponse, most: int) -> bytes:
+    """The next part of the body, or nothing at its end. A break is raised only after the rest."""
+    try:
+        return await response.content.read(most)
+    except BROKEN:
+        # aiohttp reports a break ahead of what arrived before it, and has no public way to that.
+        if rest := response.content._read_nowait(most):
+            return rest
+        raise
+
+
+async def read_body(response: aiohttp.ClientResponse, limit: int, body: bytearray) -> None:
+    """Fills `body`, which keeps its part after a break. Stops once it has more than `limit`."""
+    while len(body) <= limit and (chunk := await read_some(response, limits.MIB)):
+        body += chunk
+
+
+def status_text(status: int) -> str:
+    return f"HTTP {status} {_PHRASES.get(status, '')}".strip()
+
+
+def why_unreachable(error: Exception) -> NoReply | None:
+    """Explains a failure that came before the request was sent. None if it may have been sent.
+
+    An aiohttp error's own text is never used, since it can hold the URL.
+    """
+    match error:
+        case NoReply():
+            return error
+        case aiohttp.ClientConnectorCertificateError():
+            cause = getattr(error.certificate_error, "verify_message", "not valid")
+            return NoReply(
+                f"its TLS certificate was refused ({cause}). For a private CA, set SSL_CERT_FILE",
+                passing=False,
+            )
+        case aiohttp.ClientSSLError():
+            return NoReply("the TLS handshake failed. Does it serve https?", passing=False)
+        case aiohttp.ClientHttpProxyError():
+            return NoReply(f"the proxy answered HTTP {error.status}. Check HTTPS_PROXY")
+        case aiohttp.ClientConnectorError():
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            role = "the proxy " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+            return NoReply(f"cannot connect to {role}{error.host}:{error.port}: {cause}")
+        case aiohttp.ConnectionTimeoutError():
+            return NoReply(f"it could not be looked up and reached in {_CONNECT_SECONDS} s")
+        case aiohttp.InvalidURL() | ValueError():
+            reason = 'its "url", "headers" and HTTPS_PROXY make no valid request. Check each'
+            return NoReply(reason, passing=False)
+    return None
 
 
 def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:

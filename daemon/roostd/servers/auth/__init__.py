@@ -1,0 +1,1 @@
+"""How a server gets its credentials: OAuth logins, and secrets that a command prints."""

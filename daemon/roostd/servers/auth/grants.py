@@ -1,0 +1,107 @@
+"""Asks a provider for tokens, and revokes them. Importing this module imports Authlib."""
+
+import time
+from collections.abc import Iterable
+from urllib.parse import urlencode
+
+from authlib.oauth2 import ClientAuth
+from msgspec import Struct
+
+from roostd import masking
+from roostd.config.launch import Launch
+from roostd.servers.auth import registration, web
+from roostd.servers.auth.challenge import Challenge
+from roostd.servers.auth.discovery import Discovered, ask_for_challenge, discover
+from roostd.servers.auth.errors import LoginError
+from roostd.servers.auth.store import FORMAT_VERSION, Client, Grant, Login, Tokens
+
+_EARLY_SECONDS = 5  # A token must still be valid when its request arrives.
+
+
+class _Issued(Struct):
+    access_token: str
+    token_type: str | None = None
+    refresh_token: str | None = None
+    expires_in: float | None = None
+
+
+def choose_scope(
+    launch: Launch, challenge: Challenge, found: Discovered, missed: Iterable[str]
+) -> list[str]:
+    """The entry's scope, else the challenge's, else the server's list; then what calls `missed`."""
+    written = (launch.oauth.scope or "").split()
+    first = written or challenge.scopes or found.resource.scopes_supported or ()
+    return list(dict.fromkeys((*first, *missed)))
+
+
+def describe_grant(launch: Launch, found: Discovered, client: Client, scope: str) -> Grant:
+    provider = found.provider
+    return Grant(
+        issuer=provider.issuer,
+        token_endpoint=provider.token_endpoint,
+        revocation_endpoint=provider.revocation_endpoint,
+        client=client,
+        # Exactly as the server spells it: Entra refuses even an added slash.
+        resource=found.resource.resource if launch.oauth.send_resource else None,
+        scope=scope,
+    )
+
+
+async def redeem(launch: Launch, grant: Grant, **proof: str) -> Login:
+    """`proof` is the `grant_type`, and what goes with it."""
+    asked_at = time.time()
+    fields = proof | ({"resource": grant.resource} if grant.resource else {})
+    issued = (await _post(launch, grant, grant.token_endpoint, fields)).result(_Issued)
+    token = issued.access_token
+    if not token or not token.isascii() or not token.isprintable():
+        raise LoginError("the provider issued a token that no HTTP header can carry")
+    if (issued.token_type or "").lower() == "dpop":  # Slack's bearer tokens have the type "user".
+        raise LoginError("the provider issued a DPoP token, and Roost uses only bearer tokens")
+    renew_at = None
+    if (seconds := issued.expires_in) and 0 < seconds < 1e10:
+        renew_at = asked_at + seconds - min(seconds / 10, _EARLY_SECONDS)
+    tokens = Tokens(token, issued.refresh_token or proof.get("refresh_token"), renew_at)
+    return Login(FORMAT_VERSION, launch.entry.name, grant, tokens)
+
+
+async def log_in_unattended(
+    launch: Launch, challenge: Challenge | None, earlier: Login | None, missed: Iterable[str]
+) -> Login:
+    """The client credentials grant, which needs no user."""
+    challenge = challenge or await ask_for_challenge(launch)
+    found = await discover(launch, challenge)
+    client = registration.entrys_client(launch, found.provider, earlier)
+    if client is None:
+        raise LoginError('the grant "client_credentials" needs a "client_id" in "oauth"')
+    scope = " ".join(choose_scope(launch, challenge, found, missed))
+    grant = describe_grant(launch, found, client, scope)
+    asked = {"scope": scope} if scope else {}
+    return await redeem(launch, grant, grant_type="client_credentials", **asked)
+
+
+async def revoke(launch: Launch, grant: Grant, tokens: Tokens) -> None:
+    if not grant.revocation_endpoint:
+        raise LoginError(f"{grant.issuer} offers no revocation")
+    failures = []
+    for kind, token in (("refresh_token", tokens.refresh), ("access_token", tokens.access)):
+        if token:
+            fields = {"token": token, "token_type_hint": kind}
+            answer = await _post(launch, grant, grant.revocation_endpoint, fields)
+            failures.append(None if 200 <= answer.status < 300 else answer.failure())
+    if failures[0]:  # Many cannot revoke an access token, which soon expires by itself.
+        raise failures[0]
+
+
+async def _post(launch: Launch, grant: Grant, url: str, fields: dict[str, str]) -> web.Answer:
+    client, oauth = grant.client, launch.oauth
+    # The entry has the newer secret, if the user has changed it since the login.
+    secret = (oauth.client_id == client.id and oauth.client_secret) or client.secret
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    _, headers, body = ClientAuth(client.id, secret, client.auth_method).prepare(
+        "POST", url, form, urlencode(fields)
+    )
+    # The provider's error, which is shown, can repeat what it was sent.
+    sent = (fields.get(name) for name in ("code", "code_verifier", "refresh_token", "token"))
+    for value in filter(None, (secret, headers.get("Authorization"), *sent)):
+        masking.learn((launch.entry.name, grant.issuer), value)
+    return await web.request(launch, url, body, headers)

@@ -1,0 +1,94 @@
+"""Sends HTTP requests to one server, with its credentials."""
+
+import base64
+import functools
+from collections.abc import Mapping
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from roostd.servers import network
+from roostd.servers.auth.challenge import Challenge, parse_challenge
+from roostd.servers.auth.credentials import Credentials, Proof
+
+EVENT_STREAM = "text/event-stream"
+
+_GET_HEADERS = {"Accept": EVENT_STREAM}
+_OTHER_HEADERS = {"Accept": f"application/json, {EVENT_STREAM}"}
+
+
+class Endpoint:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._http: aiohttp.ClientSession | None = None
+        self._parse = functools.lru_cache(maxsize=2)(self._exact_url)
+
+    @property
+    def url(self) -> str:
+        return self.credentials.latest.launch.url
+
+    async def open(self) -> None:
+        await self.credentials.open()
+        launch = self.credentials.latest.launch
+        self._http = await network.open_client(launch.url, launch.baseline)
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+        await self.credentials.close()
+
+    async def request(
+        self,
+        method: str,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        url: str | None = None,
+    ) -> aiohttp.ClientResponse:
+        """A request that gets a 401 did not run, so it is sent once more with new credentials."""
+        if method == "DELETE":  # A goodbye is not worth a refresh, or a password prompt.
+            return await self._send(self.credentials.latest, method, headers, body, url)
+        proof = await self.credentials.current()
+        response = await self._send(proof, method, headers, body, url)
+        if response.status != 401:
+            return response
+        try:
+            fresh = await self.credentials.replace(proof, challenge_of(response))
+        except BaseException:
+            response.close()
+            raise
+        if fresh is None:
+            return response
+        response.release()
+        return await self._send(fresh, method, headers, body, url)
+
+    async def _send(
+        self,
+        proof: Proof,
+        method: str,
+        own_headers: Mapping[str, str],
+        body: bytes | None,
+        url: str | None,
+    ) -> aiohttp.ClientResponse:
+        """aiohttp repeats a GET or DELETE on a stale connection, and never a POST."""
+        assert self._http
+        headers = CIMultiDict(proof.headers)
+        headers.update(_GET_HEADERS if method == "GET" else _OTHER_HEADERS)
+        if body:
+            headers["Content-Type"] = "application/json"
+        headers.update(own_headers)
+        address = self._parse(url or proof.launch.url)
+        return await self._http.request(
+            method, address, data=body, headers=headers, allow_redirects=False
+        )
+
+    def _exact_url(self, text: str) -> URL:
+        url = network.exact_url(text)
+        if url.user or url.password:  # A server could echo them as they are sent.
+            pair = f"{url.user or ''}:{url.password or ''}".encode("latin-1", "replace")
+            self.credentials.latest.launch.secrets.remember(base64.b64encode(pair).decode())
+        return url
+
+
+def challenge_of(response: aiohttp.ClientResponse) -> Challenge:
+    return parse_challenge(response.headers.getall("WWW-Authenticate", ()))
