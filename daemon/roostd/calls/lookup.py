@@ -56,8 +56,8 @@ async def find_route(session: Session, kind: Kind, name: str) -> Route:
     for owner in naming.possible_owners(session.style, name, session.leases):
         try:
             await learn(session, kind, owner)
-            if name not in session.offer(kind).routes:  # Some add to a list without saying so.
-                await session.lease(owner).catch_up(kind)
+            if name not in session.offer(kind).routes:
+                await session.lease(owner).look_again(kind)
         except RoostError as error:
             failure = failure or error
         if route := session.offer(kind).routes.get(name):

@@ -66,6 +66,7 @@ class Peer:
         self.serving: dict[Hashable, Work] = {}
         self.unstarted = 0
         self._bulky: dict[Hashable, int] = {}
+        self._ended_by: Exception | None = None
 
     def on_request(self, key: Hashable, method: str, params: Raw, within: int | None) -> None:
         """Must `serve` the request, or put other work for it in `serving`. `key` is its id."""
@@ -121,6 +122,8 @@ class Peer:
         self, method: str, params: object, within: Hashable = None, request_id: int | None = None
     ) -> Members:
         """Sends a request and waits for its result. Raises Refused or NoReply."""
+        if self._ended_by:
+            raise self._ended_by
         request_id, reply = request_id or self.next_id(), _Reply()
         self.request(request_id, method, params, reply, within)
         try:
@@ -217,6 +220,7 @@ class Peer:
 
     def hang_up(self, error: Exception) -> None:
         """The conversation is over: nothing more is served, and whoever waits gets `error`."""
+        self._ended_by = error
         for key in list(self.serving):
             self.cancel(key)
         for request_id in list(self.waiting):

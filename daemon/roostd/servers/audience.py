@@ -1,6 +1,5 @@
 """The sessions that use a server, and which of them its requests and notifications are for."""
 
-import asyncio
 import contextlib
 import time
 from typing import Protocol
@@ -9,10 +8,10 @@ from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
 from roostd.mcp import kinds, wire
 from roostd.mcp.call import Call
+from roostd.servers.roots import Roots
 
 # A server may go on working on a call that was cancelled, and then ask about it.
 _CANCELLED_SECONDS = 10
-_ROOTS_PATIENCE_SECONDS = 2
 
 _AMBIGUOUS = RoostError(
     Code.METHOD_NOT_FOUND,
@@ -28,12 +27,12 @@ class User(Protocol):
 
     async def ask(self, method: str, params: Members, call: Call | None) -> Members: ...
 
-    def claim(self) -> object:
-        """Takes a server for this session."""
+    def adopt(self, audience: "Audience") -> bool:
+        """Claims the server that has this audience. False if the session cannot."""
 
 
 class Audience:
-    """`starter` is the session that the server was started for. It counts until another joins."""
+    """Routes what one server says to a session. Until one joins, that is its `starter`."""
 
     def __init__(self, starter: User) -> None:
         self.starter = starter
@@ -41,11 +40,9 @@ class Audience:
         self.is_private = False
         self.calls: dict[Call, User] = {}
         self.subscribers: dict[str, set[User]] = {}
-        # A server keeps the roots that it was given, so it then suits only clients with the same.
-        self.has_asked_for_roots = False
-        self.roots: Members | None = None
-        self.roots_given_at = 0.0
-        self._giving_roots = asyncio.Lock()
+        self.roots = Roots()
+        # It asked something as a spare, with nobody to answer, so no session should get it.
+        self.is_spoiled = False
         self._cancelled: dict[User, float] = {}
 
     def join(self, user: User, *, is_private: bool) -> None:
@@ -63,15 +60,6 @@ class Audience:
         if was_last:
             del self.subscribers[uri]
         return was_last
-
-    def fits(self, roots: Members | None) -> bool:
-        return not self.has_asked_for_roots or self.roots == roots
-
-    async def roots_settled(self) -> None:
-        """Waits while the server's request for roots is open, but not for a mute client."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_ROOTS_PATIENCE_SECONDS), self._giving_roots:
-                pass
 
     def note_cancelled(self, user: User) -> None:
         self._cancelled = self._still_cancelled() | {user: time.monotonic() + _CANCELLED_SECONDS}
@@ -95,27 +83,16 @@ class Audience:
         if method == wire.PING:
             return {}
         if method == wire.LIST_ROOTS and call is None:
-            return await self._give_roots(params)
+            # Sessions that declare roots share a server only if they have the same.
+            giver = self.users[0] if self.users else self.starter
+            return await self.roots.give(giver.ask(method, params, self._newest_call(giver)))
         if not self.users and method in wire.NEEDS:
-            self.starter.claim()  # Its answer must not end up in another session's server.
-            if not self.users:
-                raise _AMBIGUOUS
-        if (user := self._addressee(call)) is None:
+            # An answer must not end up in another session's server.
+            self.is_spoiled = not self.starter.adopt(self)
+        if self.is_spoiled or (user := self._addressee(call)) is None:
             raise _AMBIGUOUS
-        return await self._ask(user, method, params, call)
-
-    async def _give_roots(self, params: Members) -> Members:
-        self.has_asked_for_roots = True
-        # Sessions that declare roots share a server only if they have the same.
-        user = self.users[0] if self.users else self.starter
-        async with self._giving_roots:
-            self.roots = await self._ask(user, wire.LIST_ROOTS, params, None)
-            self.roots_given_at = time.monotonic()
-        return self.roots
-
-    async def _ask(self, user: User, method: str, params: Members, call: Call | None) -> Members:
-        """Without a `call`, any of the session's may be the one that waits for the answer."""
         with contextlib.ExitStack() as clocks:
+            # Without a `call`, any of the session's may be the one that waits for the answer.
             for each in [call] if call else [c for c, its in self.calls.items() if its is user]:
                 clocks.enter_context(each.waiting_for_caller())
             return await user.ask(method, params, call or self._newest_call(user))

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import os
+import re
 from collections.abc import Hashable
 
 import msgspec
@@ -11,6 +13,7 @@ from msgspec import Raw, Struct
 
 from roost_protocol import limits
 from roostd.config.launch import Launch
+from roostd.config.variables import names_a_window
 from roostd.mcp import wire
 from roostd.mcp.catalog import Catalog
 from roostd.mcp.eras import Hello
@@ -19,6 +22,10 @@ from roostd.tasks import Tasks
 
 FORMAT_VERSION = 1
 _HELLOS_PER_SERVER = 8
+_ACCOUNT = re.compile(
+    r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|ACCESS_KEY|ACCOUNT|TENANT|KUBE|TOOLS|READ_?ONLY"
+    r"|_(?:PROFILE|PROJECT|HOST|URL|DSN)\Z"
+)
 
 
 class Cached(Struct):
@@ -39,7 +46,7 @@ class Cache:
     """Each server has one file. Changes are written in the background, and seen at once."""
 
     def __init__(self) -> None:
-        self._pending: dict[str, tuple[Launch, list[Cached]]] = {}
+        self._pending: dict[str, list[Cached]] = {}
         self._writer = Tasks("catalog cache")
         self._is_writing = False
 
@@ -67,14 +74,14 @@ class Cache:
 
     def _read(self, launch: Launch) -> list[Cached]:
         if (path := _path(launch)) in self._pending:
-            return self._pending[path][1]
+            return self._pending[path]
         with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
             if (found := wire.read(Raw(file.read()), _File)) and found.version == FORMAT_VERSION:
                 return found.catalogs
         return []
 
     def _write(self, launch: Launch, catalogs: list[Cached]) -> None:
-        self._pending[_path(launch)] = (launch, catalogs)
+        self._pending[_path(launch)] = catalogs
         if not self._is_writing:
             self._is_writing = True
             self._writer.start(self._write_pending())
@@ -83,7 +90,7 @@ class Cache:
         try:
             while self._pending:
                 path, change = next(iter(self._pending.items()))
-                await asyncio.to_thread(_save, path, *change)
+                await asyncio.to_thread(_save, path, change)
                 if self._pending[path] is change:
                     del self._pending[path]
                 else:  # It goes to the back, so that a list which keeps changing starves no other.
@@ -92,19 +99,29 @@ class Cache:
             self._is_writing = False
 
 
-def _save(path: str, launch: Launch, catalogs: list[Cached]) -> None:
-    """A catalog that repeats a secret is not stored: scrubbing would alter its schemas."""
+def _save(path: str, catalogs: list[Cached]) -> None:
     data = msgspec.json.encode(_File(FORMAT_VERSION, catalogs))
     with contextlib.suppress(OSError), open(path, "rb") as file:
         if file.read() == data:
             os.utime(path)
             return
     with contextlib.suppress(OSError):
-        if launch.secrets.scrub(text := data.decode()) == text:
-            write_atomically(path, data)
-            _drop_oldest(os.path.dirname(path))
-        else:
-            os.unlink(path)
+        write_atomically(path, data)
+        _drop_oldest(os.path.dirname(path))
+
+
+def catalog_key(launch: Launch) -> Hashable:
+    """Launches with the same key are of the same server, on the same account.
+
+    A variable that Roost knows nothing of is taken to leave a server's lists alone.
+    """
+    variables = (launch.baseline | launch.env).items() if launch.argv else ()
+    return launch.identity, tuple(sorted(each for each in variables if _chooses_account(each[0])))
+
+
+@functools.lru_cache(maxsize=2048)
+def _chooses_account(name: str) -> bool:
+    return _ACCOUNT.search(name) is not None and not names_a_window(name)
 
 
 def _drop_oldest(folder: str) -> None:
@@ -116,5 +133,5 @@ def _drop_oldest(folder: str) -> None:
 
 
 def _path(launch: Launch) -> str:
-    name = hashlib.sha256(repr(launch.identity).encode()).hexdigest()
+    name = hashlib.sha256(repr(catalog_key(launch)).encode()).hexdigest()
     return os.path.join(launch.cache_folder, "catalogs", f"{name}.json")

@@ -11,6 +11,7 @@ from roostd.mcp import wire
 from roostd.rpc.errors import NoReply, Refused
 
 _LONGEST_REASON = 4000
+NEEDS_LOGIN = {"needs_login": True}
 
 
 class Refusal(RoostError):
@@ -46,9 +47,7 @@ def unavailable(
             f"\nIt keeps failing, so the next try is in {backoff_seconds} s. "
             f"`roost restart {shlex.quote(name)}` tries now."
         )
-    return RoostError(
-        Code.SERVER_UNAVAILABLE, message, {"needs_login": True} if needs_login else None
-    )
+    return RoostError(Code.SERVER_UNAVAILABLE, message, NEEDS_LOGIN if needs_login else None)
 
 
 def call_error(launch: Launch, error: Refused | NoReply) -> RoostError:

@@ -18,6 +18,7 @@ class Traits(Struct, frozen=True, forbid_unknown_fields=True):
     names: tuple[str, ...]
     takes_roots: bool = False
     max_concurrent_calls: int | None = None
+    state_variable: str = ""
 
 
 @functools.lru_cache(maxsize=1024)

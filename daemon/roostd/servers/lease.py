@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, Protocol
 
@@ -20,14 +19,15 @@ from roostd.mcp.eras import Hello
 from roostd.mcp.kinds import Kind
 from roostd.rpc import refusals
 from roostd.servers import failures, known, states
+from roostd.servers.audience import Audience
+from roostd.servers.cache import catalog_key
+from roostd.servers.queueing import Lobby
 from roostd.servers.relisting import Relister
+from roostd.servers.roots import PATIENCE_SECONDS
 from roostd.servers.server import Server
 
 # The id that all of a project's one-shot sessions hold servers under.
 ONE_SHOT = "one-shot"
-
-# A server takes a moment to act on its roots, and no message says when it has.
-_ROOTS_SECONDS = 0.1
 
 
 class Holder(NamedTuple):
@@ -52,7 +52,7 @@ class Lender(Protocol):
 
     def start_spare(self, lease: "Lease") -> None: ...
 
-    def claim(self, lease: "Lease") -> Server: ...
+    def claim(self, lease: "Lease", wanted: Server | None) -> Server: ...
 
     def candidates(self, lease: "Lease") -> list[Server]: ...
 
@@ -68,13 +68,12 @@ class Lender(Protocol):
 
     def fallback(self, lease: "Lease") -> Catalog | None: ...
 
-    def follow(self, lease: "Lease", on_line: Callable[[str], None]) -> None: ...
-
 
 class Lease:
-    """Until it is `used`, it only looks, and keeps nothing alive. Its first call claims a server.
+    """Gives a session one entry's lists, and carries its calls to a server.
 
-    It has no lender if its entry is disabled or bad.
+    At first it only looks, and keeps nothing alive. Once `used`, it reads its lists from a spare.
+    Its first call claims a server. It has no lender if its entry is disabled or bad.
     """
 
     def __init__(self, launch: Launch, config: Config, holder: Holder, lender: Lender | None):
@@ -85,13 +84,15 @@ class Lease:
         self.lender = lender
         self.server: Server | None = None
         self.has_claimed = self.is_used = self.has_ended = False
+        # It reads the lists of a server that was started for another kind of client.
+        self.is_guest = False
         self.catalog: Catalog | None = None
         # False for a catalog from the cache that no running server has borne out yet.
         self.is_confirmed = False
         self.wanted_kinds: set[Kind] = set()
         self.roots: Members | None = None
         self._insisted_kinds: set[Kind] = set()
-        self._is_ready = False
+        self._lobby = Lobby()
         self._queue: Callable[[Call, Step], None] | None = None
         self._seen: object = None
         self._changed = asyncio.Event()
@@ -116,7 +117,7 @@ class Lease:
     def subject(self) -> tuple[Hashable, Hello | None]:
         """Leases with the same subject get the same catalog from their servers."""
         is_shared = self.launch.entry.keys.share in ("project", "global")
-        return self.launch.identity, None if is_shared else self.hello
+        return catalog_key(self.launch), None if is_shared else self.hello
 
     @functools.cached_property
     def conditions(self) -> Hashable:
@@ -135,9 +136,9 @@ class Lease:
     @property
     def introduction(self) -> Introduction | None:
         """A server gives it before its lists, for which it may need the client's answers."""
-        return (self.server and self.server.introduction) or (
-            self.catalog.introduction if self.catalog else None
-        )
+        if self.server and self.server.introduction and not self.is_guest:
+            return self.server.introduction
+        return self.catalog.introduction if self.catalog else None
 
     @property
     def missing_kinds(self) -> list[Kind]:
@@ -152,21 +153,33 @@ class Lease:
 
     def send(self, call: Call) -> None:
         """Passes a call to this session's own server, or to one that is safe to share."""
-        if self._is_ready or "roots" not in self.hello.declared():
-            self._is_ready = True
-            (self.server if self.has_claimed and self.server else self.claim()).send(
-                call, self, self._queue
-            )
+        if self.has_claimed and self.server and not self._lobby.calls:
+            self.server.send(call, self, self._queue)
+        elif "roots" in self.hello.declared():
+            self._lobby.wait(call, lambda: self._claim_by_roots(call), self.send)
         else:
-            call.after(self._claim_by_roots(call), self.send)
+            self.claim().send(call, self, self._queue)
 
-    def claim(self) -> Server:
+    def claim(self, wanted: Server | None = None) -> Server:
         lender = self.require_lender()
         if not (self.has_claimed and self.server):
             self.use()
-            self.server = lender.claim(self)
+            self.has_claimed = True
+            self.server = lender.claim(self, wanted)
             self._queue = lender.queue_for(self, self.server)
         return self.server
+
+    def adopt(self, audience: Audience) -> bool:
+        server = self.server
+        if self.has_claimed or server is None or server.audience is not audience:
+            return False
+        return self.claim(server) is server
+
+    def give_back(self) -> None:
+        """Leaves a shared server that no longer fits. The next call claims another."""
+        if self.has_claimed and self.server:
+            self.server.dismiss(self)
+            self.has_claimed = False
 
     def use(self) -> None:
         if not self.is_used and self.lender:
@@ -179,7 +192,10 @@ class Lease:
         if not (was.can_start and now.can_start and hello == self.holder.hello):
             return False
         # Not `conditions`: those change when a program is installed, which is no edit.
-        if (was.identity, was.baseline, was.env) != (now.identity, now.baseline, now.env):
+        if (was.identity, was.baseline) != (now.identity, now.baseline):
+            return False
+        # A new variable to inherit, such as another server's token, is not worth a server's state.
+        if not (was.env.items() <= now.env.items() if self.has_claimed else was.env == now.env):
             return False
         self.launch, self.config = launch, config
         if self.lender and self.is_used:
@@ -217,11 +233,17 @@ class Lease:
         if relister := self._relister(kind):
             await relister.catch_up()
 
+    async def look_again(self, kind: Kind) -> None:
+        """For a name that is not listed: its own server may have it, or have added it quietly."""
+        if self.is_guest or (self.server is None and self.is_confirmed):
+            self.require_lender().start_spare(self)
+            await self.settled()
+        await self.catch_up(kind)
+
     def fall_back(self) -> None:
         """Makes do with a cached catalog that was given to another client, or by older code."""
         if self.catalog is None and self.lender:
-            self.catalog = self.lender.fallback(self)
-            self.look_at(self.server)
+            self.take_catalog(self.lender.fallback(self))
 
     async def settled(self) -> None:
         """Waits until its server is no longer connecting."""
@@ -261,14 +283,14 @@ class Lease:
         self.roots = None
         if self.has_claimed and self.server and self.lender:
             if self.server.audience.users == [self]:
+                self.server.audience.roots.doubt()
                 self.server.tell(wire.ROOTS_CHANGED, {})
             elif "roots" in self.hello.declared():
-                self.server.dismiss(self)
-                self.has_claimed = self._is_ready = False
+                self.give_back()
 
-    def look_at(self, server: Server | None) -> None:
+    def look_at(self, server: Server | None, *, is_guest: bool = False) -> None:
         """For the pool: this is the lease's server now, or that server has changed."""
-        self.server = server
+        self.server, self.is_guest = server, is_guest
         if server and server.catalog:
             self.catalog, self.is_confirmed = server.catalog, True
         self._pass_on_wishes()
@@ -277,6 +299,11 @@ class Lease:
             self._changed.set()
             self._changed.clear()
             self.holder.on_change(self.name)
+
+    def take_catalog(self, catalog: Catalog | None, *, is_confirmed: bool = False) -> None:
+        """For the pool: its lists are these until it has a server to read them from."""
+        self.catalog, self.is_confirmed = catalog, is_confirmed
+        self.look_at(self.server, is_guest=self.is_guest)
 
     def notify(self, method: str, params: Members, call: Call | None) -> None:
         if not self.has_ended:
@@ -317,13 +344,8 @@ class Lease:
         """A server that has been given roots is claimed only by a client with the same."""
         for server in self.require_lender().candidates(self):
             await server.settled()
-            await server.audience.roots_settled()
-            if server.audience.has_asked_for_roots and self.roots is None:
-                with contextlib.suppress(RoostError), call.waiting_for_caller():
-                    await self.ask(wire.LIST_ROOTS, {}, call)
-        server = self.claim()
-        await server.connected(is_patient=call.is_verbatim)
-        await server.audience.roots_settled()
-        if (pause := server.audience.roots_given_at + _ROOTS_SECONDS - time.monotonic()) > 0:
-            await asyncio.sleep(pause)
-        self._is_ready = True
+            await server.audience.roots.settled()
+            if server.audience.roots.were_asked_for and self.roots is None:
+                with contextlib.suppress(RoostError, TimeoutError):
+                    await asyncio.wait_for(self.ask(wire.LIST_ROOTS, {}, call), PATIENCE_SECONDS)
+        self.claim()

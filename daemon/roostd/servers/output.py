@@ -29,7 +29,7 @@ class Said(NamedTuple):
 
 
 class Output:
-    def __init__(self, launch: Launch, _followers: object = None) -> None:
+    def __init__(self, launch: Launch) -> None:
         self.tap: Callable[[Said], None] | None = None
         self._launch = launch
         self._lines: deque[tuple[float, bytes, bool]] = deque(maxlen=limits.STDERR_LINES)

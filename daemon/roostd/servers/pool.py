@@ -52,20 +52,27 @@ class Pool:
         for observer in self.observers:
             observer(server)
 
-    def neighbours(self, server: Server) -> Iterator[tuple[Sharing, Server]]:
-        if server.launch.url:  # Only processes compete for locks and ports.
-            return
-        for sharing in self.sharings.values():
-            for other in sharing.servers if sharing.name == server.name else ():
-                is_alive = other.is_stopping or (other.is_running and other.catalog is not None)
-                if other is not server and is_alive and not other.launch.url:
-                    yield sharing, other
+    def neighbours(self, server: Server) -> list[tuple[Sharing, Server]]:
+        """Another project's entry of the same name may be another program altogether."""
+        ours = server.launch
+        return [
+            (sharing, other)
+            for sharing in self.sharings.values()
+            if sharing.name == server.name
+            for other in sharing.servers
+            if other is not server and (other.is_running or other.is_stopping)
+            if (theirs := other.launch).argv
+            if theirs.entry.source == ours.entry.source
+            or theirs.argv == ours.argv
+            or server in sharing.servers
+        ]
 
     def queue_for(self, lease: Lease, server: Server) -> Callable[[Call, Step], None] | None:
-        """An entry's limit holds for each process; that of a known server, over all of them."""
+        """An entry's limit holds for each process; that of a known server, over all on one file."""
         most, key = lease.launch.entry.keys.max_concurrent_calls, cast(Hashable, server)
         if most is None and lease.traits:
-            most, key = lease.traits.max_concurrent_calls, lease.traits
+            most = lease.traits.max_concurrent_calls
+            key = (lease.traits, lease.launch.env.get(lease.traits.state_variable))
         if most is None:
             return None
         return functools.partial(self._queues.setdefault(key, Queue()).admit, most=most)
@@ -77,8 +84,7 @@ class Pool:
     def revive(self, name: str, url: str) -> None:
         """After a login: starts again those servers at that URL that have failed."""
         for server in self._at(name, url):
-            if server.error:
-                server.restart()
+            server.note_login()
 
     def restart_all(self, name: str, url: str) -> None:
         for server in self._at(name, url):

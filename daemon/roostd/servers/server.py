@@ -30,6 +30,7 @@ from roostd.servers.client import McpClient
 from roostd.servers.delivery import Delivery
 from roostd.servers.handshake import DiedOnProbe
 from roostd.servers.output import Output
+from roostd.servers.queueing import Lobby
 from roostd.servers.relisting import Relister
 from roostd.servers.run import Run
 from roostd.servers.states import State, Trigger
@@ -60,6 +61,8 @@ class Keeper(Protocol):
 
 
 class Server:
+    """One copy of an entry's server. `audience` has the sessions that use it."""
+
     def __init__(
         self,
         launch: Launch,
@@ -91,6 +94,7 @@ class Server:
         self._keeper = keeper
         self._client: McpClient | None = None  # Only while it takes calls.
         self._life: asyncio.Task[None] | None = None
+        self._lobby = Lobby()
         self._lives = Tasks(self.name)
         self._changed = asyncio.Event()
         self._on_idle: Callable[[], None] | None = None
@@ -124,8 +128,9 @@ class Server:
 
     def _deliver(self, call: Call) -> None:
         client = self._client
-        if client is None or not client.channel.is_usable:
-            call.after(self.connected(is_patient=call.is_verbatim), self._deliver)
+        is_held = self._lobby.calls or self.audience.roots.are_settling
+        if is_held or client is None or not client.channel.is_usable:
+            self._lobby.wait(call, lambda: self._get_ready(call.is_verbatim), self._deliver)
         elif call.method == kinds.SUBSCRIBE and self.run:
             self.run.subscriptions.subscribe(call, self.audience.calls[call])
         elif call.method == kinds.UNSUBSCRIBE and self.run:
@@ -141,6 +146,8 @@ class Server:
             if call.error.code == Code.TIMEOUT and self._client and not self.is_silent:
                 self.is_silent = True
                 self._client.tasks.start(self._check_for_life(self._client))
+        if call.error and call.error.data == failures.NEEDS_LOGIN:
+            self.needs_login = True
         if self._on_idle and not self.audience.calls:
             on_idle, self._on_idle = self._on_idle, None
             on_idle()
@@ -166,6 +173,12 @@ class Server:
     def set_log_level(self, level: str) -> None:
         if self._client:
             self._client.set_log_level(level)
+
+    def note_login(self) -> None:
+        """A live channel picks up a new token by itself."""
+        self.needs_login = False
+        if self.error:
+            self.restart()
 
     def adopt(self, launch: Launch) -> None:
         """Takes the timeouts and lifecycle of a later launch of the same server."""
@@ -197,7 +210,7 @@ class Server:
         while self.state is State.CONNECTING:
             await self._changed.wait()
 
-    async def connected(self, *, is_patient: bool = False) -> None:
+    async def _get_ready(self, is_patient: bool) -> None:
         """Starts it if need be. Raises RoostError if it fails, or is late for the impatient."""
         while self._client and not self._client.channel.is_usable:  # Its run is about to end.
             await self._changed.wait()
@@ -206,6 +219,7 @@ class Server:
             await self._changed.wait()
         if self._client is None:
             raise self.unavailable()
+        await self.audience.roots.settled()
 
     async def wait_gone(self) -> None:
         """Waits for the processes that have been told to stop."""
@@ -240,6 +254,8 @@ class Server:
                 except DiedOnProbe:
                     may_probe = False
                 except (Refused, NoReply) as error:
+                    if self.child is None or self.state is State.LATE:  # No lock explains these.
+                        return self._fail(error)
                     if not (may_evict and await self._keeper.make_room(self)):
                         return self._fail(error, self._keeper.advice_on_rivals(self))
                     may_evict = False
@@ -255,6 +271,7 @@ class Server:
         channel = await channels.connect(self.launch, self.output, spawner, self._heritage)
         stack.push_async_callback(lambda: asyncio.shield(self._begin(channel.close())))
         self.runs += 1
+        self.audience.roots.begin_run()
         self.output.begin_run()
         client = McpClient(channel, self.hello, self.audience)
         self.run = Run(client, self.catalog, lambda: self.launch, self._set_catalog)

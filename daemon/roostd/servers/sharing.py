@@ -8,6 +8,7 @@ docs/sharing.md has the rules as users see them.
 import asyncio
 import math
 import time
+import weakref
 from collections.abc import Callable, Hashable, Iterable
 from typing import Protocol
 
@@ -16,6 +17,7 @@ from roostd.config.loader import Config
 from roostd.host.spawner import Spawner
 from roostd.mcp.call import Call, Step
 from roostd.mcp.catalog import Catalog
+from roostd.servers import rivals
 from roostd.servers.audience import Audience
 from roostd.servers.cache import Cache
 from roostd.servers.lease import ONE_SHOT, Lease
@@ -23,6 +25,8 @@ from roostd.servers.output import Output
 from roostd.servers.server import Server
 from roostd.servers.states import State
 from roostd.servers.terms import Terms
+
+_SHELVED = 16
 
 
 class Landlord(Protocol):
@@ -36,13 +40,15 @@ class Landlord(Protocol):
 
     def run_began(self, server: Server) -> None: ...
 
-    def neighbours(self, server: Server) -> Iterable[tuple["Sharing", Server]]:
+    def neighbours(self, server: Server) -> list[tuple["Sharing", Server]]:
         """The other copies of a server, in any project."""
 
     def queue_for(self, lease: Lease, server: Server) -> Callable[[Call, Step], None] | None: ...
 
 
 class Sharing:
+    """Lends one entry's servers to leases. After any change, `review` puts things right."""
+
     def __init__(self, pool: Landlord, key: tuple[str, str | None]) -> None:
         self.key = key
         self.name, self.project = key
@@ -52,9 +58,8 @@ class Sharing:
         self.servers: dict[Server, Terms] = {}
         self._pool = pool
         self._loop = asyncio.get_running_loop()
-        # The catalogs that servers gave before any session had used them, by subject.
-        self._shelf: dict[Hashable, Catalog] = {}
-        self._followers: dict[object, Callable[[str], None]] = {}
+        # By subject: a catalog that no session's calls have shaped, and the files that gave it.
+        self._shelf: dict[Hashable, tuple[Catalog, Hashable]] = {}
         self._timer: asyncio.Handle | None = None
         self._have_servers_changed = False
         # Its servers were stopped on purpose, so no spare is kept until someone asks for one.
@@ -64,7 +69,7 @@ class Sharing:
 
     def add(self, lease: Lease) -> None:
         self.leases[lease] = None
-        lease.look_at(self._best_for(lease, self.servers.values()))
+        self._seat(lease, self.servers.values())
 
     def welcome(self, lease: Lease) -> None:
         """A session begins to use the entry, and must not get code or a folder that is gone."""
@@ -72,12 +77,12 @@ class Sharing:
         for server, terms in self.servers.items():
             if terms.may_be_replaced and server.fingerprint != server.launch.fingerprint():
                 terms.is_stale = self._have_servers_changed = True
-                self._shelf.clear()
             elif terms.suits(lease):
                 terms.renew(lease)
-        if lease.server and self.servers[lease.server].is_stale:
-            lease.catalog = None
+        if lease.server and not self.servers[lease.server].is_free:
+            self._have_servers_changed = True
             lease.look_at(None)
+            lease.take_catalog(None)
         if lease.catalog is None:
             self._find_catalog(lease)
 
@@ -91,18 +96,19 @@ class Sharing:
 
     def start_spare(self, lease: Lease) -> None:
         self._create(lease).start()
+        self._seat_leases()
 
     def candidates(self, lease: Lease) -> list[Server]:
         """The servers that a lease could claim, best first."""
         free = [terms for terms in self.servers.values() if terms.suits(lease)]
         return [terms.server for terms in sorted(free, key=Terms.preference, reverse=True)]
 
-    def claim(self, lease: Lease) -> Server:
+    def claim(self, lease: Lease, wanted: Server | None) -> Server:
         self._is_resting = False
-        fitting = (each for each in self.candidates(lease) if each.audience.fits(lease.roots))
-        server = next(fitting, None) or self._create(lease)
+        fitting = (each for each in self.candidates(lease) if each.audience.roots.fit(lease.roots))
+        server = wanted or next(fitting, None) or self._create(lease)
         self.servers[server].admit(lease)
-        lease.has_claimed = self._have_servers_changed = True
+        self._have_servers_changed = True
         lease.look_at(server)
         server.start()
         self._seat_leases()
@@ -111,7 +117,6 @@ class Sharing:
 
     def release(self, lease: Lease, *, is_outdated: bool) -> None:
         del self.leases[lease]
-        self._followers.pop(lease, None)
         if server := lease.server:
             terms = self.servers[server]
             if lease.has_claimed:
@@ -134,17 +139,17 @@ class Sharing:
         relying = (lease for lease in self.leases if lease.server is server and lease.is_used)
         return [lease.holder.session_id for lease in relying]
 
-    def follow(self, lease: Lease, on_line: Callable[[str], None]) -> None:
-        self._followers[lease] = on_line
-
     # What servers ask for.
 
     def server_changed(self, server: Server) -> None:
         if terms := self.servers.get(server):
             self._shelve(terms)
+            for lease in self.leases if terms.owner and len(server.audience.users) > 1 else ():
+                if lease.server is server and lease.holder.id != terms.owner:
+                    lease.give_back()  # It was stateless, and has come back as another server.
             for lease in self.leases:
                 if lease.server is server and (lease.has_claimed or terms.can_show(lease)):
-                    lease.look_at(server)
+                    lease.look_at(server, is_guest=lease.is_guest)
             self._have_servers_changed = True
             self._review_soon()
 
@@ -156,9 +161,12 @@ class Sharing:
                 await other.wait_gone()
 
     async def make_room(self, server: Server) -> bool:
-        leaving = []
-        for sharing, other in list(self._pool.neighbours(server)):
-            if other.is_running and not sharing.is_in_use(other):
+        terms, leaving = self.servers[server], []
+        for sharing, other in self._pool.neighbours(server):
+            # Retries that nobody asked for must not cost another project its state over and over.
+            is_suspect = not server.backoff.failures or other in terms.rivals
+            outranks = other.catalog is not None or terms.owner is not None
+            if other.is_running and outranks and is_suspect and not sharing.is_in_use(other):
                 sharing.stop([other])
             if other.is_stopping:
                 leaving.append(other)
@@ -167,14 +175,11 @@ class Sharing:
         return bool(leaving)
 
     def advice_on_rivals(self, server: Server) -> str:
-        homes = [sharing for sharing, other in self._pool.neighbours(server) if other.catalog]
-        if not homes:
-            return ""
-        share = "project" if self in homes else "global"
-        return (
-            "\nAnother copy of it is in use, and may hold a lock or a port. To have sessions use "
-            f'one copy, set "share": "{share}" in its entry.'
-        )
+        found = [each for each in self._pool.neighbours(server) if each[1].catalog]
+        self.servers[server].rivals = weakref.WeakSet(other for _, other in found)
+        staying = [other for sharing, other in found if sharing.servers[other].lingers]
+        nearest = max(staying, key=self.servers.__contains__, default=None)
+        return rivals.advice(server.launch, nearest.launch) if nearest else ""
 
     # What the pool asks for.
 
@@ -230,13 +235,13 @@ class Sharing:
             free = [terms for terms in self.servers.values() if terms.is_free]
             for lease in self.leases:
                 if not lease.has_claimed:
-                    lease.look_at(self._best_for(lease, free))
+                    self._seat(lease, free)
 
-    def _best_for(self, lease: Lease, among: Iterable[Terms]) -> Server | None:
-        """The server that a lease would claim, or else one that has the lists that it wants."""
+    def _seat(self, lease: Lease, among: Iterable[Terms]) -> None:
+        """At the server that it would claim, or else at one that has the lists that it wants."""
         showable = [each for each in among if each.can_show(lease)]
         best = max(showable, key=lambda each: (each.suits(lease), each.preference()), default=None)
-        return best.server if best else None
+        lease.look_at(best.server if best else None, is_guest=bool(best and not best.suits(lease)))
 
     def _provide_spares(self) -> None:
         waiting = [lease for lease in reversed(self.leases) if _wants_server(lease)]
@@ -248,13 +253,11 @@ class Sharing:
                 self.start_spare(lease)
             elif lease.server and lease.server.state is State.IDLE:
                 lease.server.start()
-            self._seat_leases()
         # The spare should be one that the next call can claim.
         unclaimed = [lease for lease in waiting if not lease.has_claimed]
         lasting = [lease for lease in unclaimed if lease.holder.id != ONE_SHOT]
         if lasting and not any(map(self._is_suited, lasting)):
             self.start_spare(lasting[0])
-            self._seat_leases()
 
     def _is_suited(self, lease: Lease) -> bool:
         return bool(lease.server and self.servers[lease.server].suits(lease))
@@ -283,12 +286,18 @@ class Sharing:
             # While its process exits it stays, so that a new run can wait for that.
             if not server.is_stopping and not server.audience.users:
                 del self.servers[server]
+                self._retry_rivals(server)
             return math.inf
         if is_watched and server.state is State.BACKING_OFF:
             if pause := server.backoff.seconds_to_retry():
                 return time.monotonic() + pause
             server.start()
-        moment = self.servers[server].stop_time(is_watched=is_watched)
+        if server.launch.entry.keys.lifecycle == "lazy" and any(
+            lease.server is server and lease.missing_kinds for lease in self.leases
+        ):
+            return math.inf  # Stopped now, it would only be started again for that list.
+        is_newest = server is next(reversed(self.servers))
+        moment = self.servers[server].stop_time(is_watched=is_watched, is_newest=is_newest)
         if moment > time.monotonic():
             return moment
         if server.audience.calls:
@@ -296,6 +305,12 @@ class Sharing:
             return math.inf
         server.stop(for_good=not is_watched)
         return math.inf if server.is_stopping or is_watched else self._tend(server, is_watched)
+
+    def _retry_rivals(self, gone: Server) -> None:
+        """What held the lock has let go of it."""
+        for server, terms in self.servers.items():
+            if gone in terms.rivals and server.has_failed_to_start:
+                server.restart()
 
     def _deserves_successor(self, terms: Terms, last: Lease) -> bool:
         """After the last session's own server, a spare lingers, so that the next starts warm."""
@@ -312,7 +327,7 @@ class Sharing:
 
     def _create(self, lease: Lease) -> Server:
         launch = lease.launch
-        output = Output(launch, self._followers)
+        output = Output(launch)
         server = Server(launch, lease.hello, lease.holder.heritage, Audience(lease), output, self)
         self.servers[server] = Terms(server, lease)
         self._have_servers_changed = True
@@ -327,18 +342,17 @@ class Sharing:
             cache.doubt(server.launch)
         elif server.catalog and terms.has_public_catalog():
             for subject in terms.subjects():
-                if self._shelf.get(subject) is not server.catalog:
-                    self._shelf[subject] = server.catalog
+                if self._shelf.get(subject) != (shelved := (server.catalog, server.fingerprint)):
+                    self._shelf = dict([*self._shelf.items()][-_SHELVED:]) | {subject: shelved}
                     cache.store(server.launch, subject[1], server.catalog, server.fingerprint)
 
     def _find_catalog(self, lease: Lease) -> None:
         """Only an agent, or the user of a lazy server, gets lists from before this daemon."""
-        lease.catalog = self._shelf.get(lease.subject)
-        lease.is_confirmed = lease.catalog is not None
-        is_lazy = lease.launch.entry.keys.lifecycle == "lazy"
-        if lease.catalog is None and (is_lazy or lease.config.is_agent):
-            lease.catalog = self._pool.cache.exact(lease.launch, lease.subject[1])
-        lease.look_at(lease.server)
+        shelved = self._shelf.get(lease.subject)
+        if shelved and shelved[1] == lease.launch.fingerprint():
+            lease.take_catalog(shelved[0], is_confirmed=True)
+        elif lease.launch.entry.keys.lifecycle == "lazy" or lease.config.is_agent:
+            lease.take_catalog(self._pool.cache.exact(lease.launch, lease.subject[1]))
 
 
 def _wants_server(lease: Lease) -> bool:

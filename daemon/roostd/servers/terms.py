@@ -2,10 +2,12 @@
 
 import math
 import time
+import weakref
 from collections.abc import Hashable
 
 from roostd.config.loader import Config
-from roostd.mcp import eras
+from roostd.mcp import eras, wire
+from roostd.mcp.catalog import Catalog
 from roostd.mcp.eras import Hello
 from roostd.servers.lease import ONE_SHOT, Lease
 from roostd.servers.server import Server
@@ -15,7 +17,7 @@ Subject = tuple[Hashable, Hello | None]
 
 
 class Terms:
-    """They begin as those of the lease that the server was started for."""
+    """One server's standing in the pool, which begins as that of the lease it was started for."""
 
     def __init__(self, server: Server, lease: Lease) -> None:
         self.server = server
@@ -30,6 +32,9 @@ class Terms:
         self._claimant: str | None = None
         self._has_shown_catalog = False
         self._unused_since: float | None = None
+        self._checked: tuple[Catalog | None, bool] = (None, False)
+        # The copies that were in use when it last failed to start.
+        self.rivals = weakref.WeakSet[Server]()
 
     @property
     def is_shared_by_choice(self) -> bool:
@@ -49,7 +54,8 @@ class Terms:
     @property
     def is_free(self) -> bool:
         """Whether a session that does not have it yet could get it."""
-        is_gone = self.is_stale or self.server.state is State.RETIRED
+        server = self.server
+        is_gone = self.is_stale or server.audience.is_spoiled or server.state is State.RETIRED
         return not is_gone and self.owner in (None, ONE_SHOT)
 
     @property
@@ -84,7 +90,13 @@ class Terms:
     def can_show(self, lease: Lease) -> bool:
         """Whether its lists are those of the session's own server. Its failures need not be."""
         is_sound = self.server.is_running and self.server.error is None
-        return self._offers_subject(lease) and (is_sound or self._conditions == lease.conditions)
+        if not self._offers_subject(lease):
+            return False
+        is_alike = self._conditions == lease.conditions
+        if self._has_private_catalog():
+            audience = self.server.audience
+            return is_alike and (audience.starter is lease or audience.roots.fit(lease.roots))
+        return is_sound or is_alike
 
     def preference(self) -> tuple[bool, ...]:
         server = self.server
@@ -93,7 +105,8 @@ class Terms:
     def has_public_catalog(self) -> bool:
         """Once a session has used a server of its own, the lists may tell of what it did."""
         was_shown, self._has_shown_catalog = self._has_shown_catalog, True
-        return not self.is_stale and (self.owner is None or not was_shown)
+        is_unused = self.owner is None or not was_shown
+        return is_unused and not self.is_stale and not self._has_private_catalog()
 
     def admit(self, lease: Lease) -> None:
         self._claimant = self._claimant or lease.holder.id
@@ -114,7 +127,7 @@ class Terms:
         else:
             self.lingers = False
 
-    def stop_time(self, *, is_watched: bool) -> float:
+    def stop_time(self, *, is_watched: bool, is_newest: bool) -> float:
         """When to stop it, on the monotonic clock. `is_watched`: a live session relies on it."""
         server, lifecycle = self.server, self.server.launch.entry.keys.lifecycle
         self._unused_since = None if is_watched else self._unused_since or time.monotonic()
@@ -124,9 +137,19 @@ class Terms:
             return 0
         if lifecycle == "lazy" and server.state is State.CONNECTED:
             return server.last_call + max(self.linger, 0.1)
-        if self._unused_since is None or (lifecycle == "keep-alive" and server.is_running):
+        is_kept = lifecycle == "keep-alive" and server.is_running and is_newest
+        if self._unused_since is None or is_kept:
             return math.inf
         return self._unused_since + self.linger
+
+    def _has_private_catalog(self) -> bool:
+        """Whether its catalog repeats one of its client's secrets or roots."""
+        server, catalog = self.server, self.server.catalog
+        if catalog is not self._checked[0]:
+            text = bytes(wire.encode(catalog)).decode()
+            has_roots = any(path in text for path in server.audience.roots.paths() if path[1:])
+            self._checked = (catalog, has_roots or server.launch.secrets.scrub(text) != text)
+        return self._checked[1]
 
     def _offers_subject(self, lease: Lease) -> bool:
         if not self.is_free or lease.subject[0] != self.subject[0]:

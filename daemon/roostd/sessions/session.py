@@ -9,7 +9,6 @@ from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import (
     BaseEvent,
     ExtensionRefreshed,
-    ServerLog,
     SessionEnd,
     SessionStart,
     ToolEnd,
@@ -53,7 +52,7 @@ class Client(NamedTuple):
 
 
 class Session:
-    """It has no leases until it is told who its client is, by `greet`."""
+    """One client's view of its servers. It has none until `greet` says who that client is."""
 
     def __init__(
         self,
@@ -82,7 +81,6 @@ class Session:
         self._bus = bus
         self._wanted = _DEFAULT_EVENTS if request.events is None else kinds_named(request.events)
         self._wanted_kinds: tuple[Kind, ...] = ()
-        self._followed: set[str] = set()
         self._outlooks: dict[str, Outlook] = {}
         self._views: dict[tuple[str, Kind], View] = {}
         self._offers: dict[Kind, Offer] = {}
@@ -207,20 +205,12 @@ class Session:
         event.session_id = self.id
         self._bus.tell(self.client.listener, event)
 
-    def follow(self, name: str) -> None:
-        """Sends the server's output to the client from now on, also after its entry changes."""
-        self._followed.add(name)
-        if (lease := self.leases.get(name)) and lease.lender:
-            lease.lender.follow(lease, lambda line: self.tell(ServerLog(name, line)))
-
     def reload(self) -> None:
         """Reads the config again. A server whose launch is the same keeps running."""
         before = set(self.leases)
         self._bind(self.config.read_again(), is_edit=True)
         self.announcer.announce_notes(self.notes())
         self._prepare()
-        for name in self._followed:
-            self.follow(name)
         for name in sorted(before | set(self.leases)) or [""]:
             self._server_changed(name)
 

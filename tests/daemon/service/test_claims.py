@@ -248,3 +248,57 @@ def test_no_request_reaches_a_server_that_another_session_has_claimed(world, jou
     for peer in sessions:
         peer.close()
     wait_until(lambda: not running(journal))
+
+
+def test_a_broken_entry_leaves_another_projects_server_of_that_name_alone(world):
+    other = world.write("other/.git/HEAD", "").parent.parent
+    world.write("project/.mcp.json", {"mcpServers": {"f": fake()}})
+    world.write("other/.mcp.json", {"mcpServers": {"f": {"command": "false"}}})
+    for folder in (world.project, other):
+        world.cli("trust", "--yes", cwd=folder)
+    pid = pid_of(world.session(one_shot=True))
+    assert "share" not in status_of(world.session(cwd=other)).error
+    assert is_alive(pid)
+
+
+def test_a_shared_entry_that_runs_twice_names_the_variable_that_differs(world):
+    world.configure(f=locking(world, share="project"))
+    pid_of(world.session(env={"SSH_AUTH_SOCK": "/one"}))
+    with pytest.raises(RoostError, match="differs from this one in SSH_AUTH_SOCK"):
+        pid_of(world.session(env={"SSH_AUTH_SOCK": "/two"}))
+
+
+@pytest.mark.parametrize("name", ["SHOP_TOKEN", "NEVER_HEARD_OF"])
+def test_lists_that_tell_of_one_clients_variables_are_not_anothers(world, name):
+    script = f'echo "[\\"as-${name}\\"]" > {world.root}/$$; set -- "$@" --tools {world.root}/$$'
+    world.configure(f=wrapped(script, inherit_env=True))
+    for user in ("alice-5f3a9c", "bob-77e1d402"):
+        assert [tool.tool for tool in world.session(env={name: user}).tools()] == [f"as-{user}"]
+
+
+def test_a_rebuild_changes_a_new_sessions_lists_while_the_old_server_is_in_use(world):
+    script = shutil.copy(FAKES / "stdio_server.py", world.root / "server.py")
+    world.configure(f={"command": fake()["command"], "args": [str(script)]})
+    assert "f_echo" in Agent(world).tools() and pid_of(world.session())
+    script.write_text(script.read_text().replace("def echo(", "def rebuilt("))
+    assert world.session().tools("rebuilt")
+
+
+def test_keep_alive_keeps_one_unused_copy(world, journal):
+    world.configure(f=fake(*journal.option, lifecycle="keep-alive", linger_seconds=0))
+    for number in range(3):
+        world.cli("call", "mcp__f__echo", env={"SSH_AUTH_SOCK": f"/login-{number}"})
+    wait_until(lambda: running(journal) == {journal.of("start")[-1]["pid"]})
+
+
+def test_first_calls_reach_a_starting_server_in_order(world, journal):
+    ready = world.root / "ready"
+    world.configure(f=fake(*journal.option, "--wait-for", ready))
+    peer = world.gateway("f")
+    peer.send("initialize", protocolVersion="2025-11-25", capabilities={"roots": {}})
+    for number in range(300):
+        if number == 100:
+            ready.touch()
+        last = peer.send("tools/call", name="echo", arguments={"text": str(number)})
+    peer.reply(last)
+    assert [int(call["arguments"]["text"]) for call in journal.calls()] == list(range(300))

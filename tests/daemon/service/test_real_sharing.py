@@ -79,3 +79,40 @@ def test_no_write_to_memory_is_lost(world, zones):
         )
     assert not any(agent.reply(id)["result"].get("isError") for agent, id in sent)
     assert len({json.loads(line)["name"] for line in store.read_text().splitlines()}) == 80
+
+
+class Rooted:
+    """An agent on server-filesystem that has one folder for its roots."""
+
+    def __init__(self, world, folder):
+        self.peer, self.folder = world.gateway("files"), folder
+        client = {
+            "capabilities": {"roots": {"listChanged": True}},
+            "clientInfo": {"name": "a", "version": "1"},
+        }
+        self.request("initialize", protocolVersion="2025-11-25", **client)
+        self.peer.notify("notifications/initialized")
+
+    def request(self, method, **params):
+        sent = self.peer.send(method, **params)
+        while "method" in (message := self.peer.read()) or message["id"] != sent:
+            if message.get("method") == "roots/list":
+                result = {"roots": [{"uri": self.folder.as_uri()}]}
+                answer = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+                self.peer.write(json.dumps(answer).encode() + b"\n")
+        assert "result" in message, message
+        return message["result"]
+
+    def allowed(self):
+        result = self.request("tools/call", name="list_allowed_directories", arguments={})
+        return text_of(result).splitlines()[1:]
+
+
+def test_filesystem_has_each_clients_own_folders_also_after_a_restart(world):
+    given, one, two = (world.write(f"{name}/file", "").parent for name in ("given", "one", "two"))
+    world.configure(files={"command": "mcp-server-filesystem", "args": [str(given)], **PATIENT})
+    agents = [Rooted(world, folder) for folder in (one, two, one)]
+    for _ in range(2):
+        assert [agent.allowed() for agent in agents] == [[str(one)], [str(two)], [str(one)]]
+        assert str(given) in world.cli("call", "mcp__files__list_allowed_directories").stdout
+        world.cli("stop", "files")
