@@ -25,19 +25,21 @@ from roost.redial import WATCH_SECONDS
 from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, LineBuffer, Oversized
+from roost_protocol.ledger import Ledger
 
 _CHUNK_BYTES = 120 * 1024  # Under malloc's threshold for mmap, which would cost two system calls.
 _M_MMAP_THRESHOLD = -3
 _LAST_REPLIES_SECONDS = 3
-_LISTEN = "subscriptions/listen"
 _TOO_LARGE = RoostError(Code.LIMIT, f"Larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.")
 
 # The daemon starts every reply the same way, so a result is passed on without being parsed.
 # Its requests to the agent have an id too: what follows the id tells them apart.
 _REPLY = re.compile(
     rb'\{"jsonrpc":"2\.0","id":(?:(-?\d+)|("(?:[^"\\]|\\.)*")),'
-    rb'(?:"result":|"error":\{"code":(-?\d+))'
+    rb'(?:"result":|("error":))'
 )
+_QUESTION = re.compile(rb'\{"jsonrpc":"2\.0","id":(\d+),"method":')
+_STOPPING = b'{"code":%d,"message":"The daemon is stopping' % Code.DAEMON_UNAVAILABLE
 _EVENT = b'{"jsonrpc":"2.0","method":"event"'
 _SUBSCRIBED = b'{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged"'
 
@@ -63,9 +65,8 @@ class Relay:
     def __init__(self, options: Namespace) -> None:
         self._params = session_params(session_options(options), os.environ)
         self._params |= {"search": options.search, "server": options.server}
-        # By request id: the method of each open request, and the lines that a new daemon needs.
-        self._open: dict[object, str] = {}
-        self._setup: dict[object, str] = {}
+        self._ledger = Ledger()
+        self._open = self._ledger.open
         # Held to send, attach or detach. Replies are passed on without it.
         self._linking = threading.Condition(threading.Lock())
         self._client: Client | None = None
@@ -93,17 +94,18 @@ class Relay:
         while self._client and _has_hung_up(self._client.socket.fileno()):
             self._linking.wait()
         match _parse(line):
-            case {"id": int(id_) | str(id_), "method": str(method)}:
+            case {"id": int(id_) | str(id_), "method": str(method), **rest}:
                 if not (self._client or self._reattach_for(id_, method)):
                     return
-                self._open[id_] = method
-                if method in ("initialize", _LISTEN):
-                    self._setup[id_] = line.decode(errors="replace")
+                params = json.dumps(rest.get("params", {})).encode()
+                self._ledger.note_request(id_, method, params)
+            case {"id": id_} if id_ in self._ledger.questions:
+                self._ledger.questions.remove(id_)
             case {
                 "method": "notifications/cancelled",
                 "params": {"requestId": int(id_) | str(id_)},
             }:
-                self._abandon(id_)
+                self._ledger.note_end(id_)
         if self._client:
             with contextlib.suppress(OSError):  # The other thread fails what is open.
                 self._client.socket.sendall(line + b"\n")
@@ -122,7 +124,8 @@ class Relay:
 
     def _attach(self, client: Client) -> None:
         try:
-            client.request("gateway.attach", replay=list(self._setup.values()), **self._params)
+            past = {"replay": self._ledger.replay, "last_request_id": self._ledger.last_question}
+            client.request("gateway.attach", **past, **self._params)
         except BaseException:
             client.close()
             raise
@@ -136,8 +139,12 @@ class Relay:
         with self._linking:
             for request_id, method in list(self._open.items()):
                 with _writing:
-                    self._abandon(request_id)
+                    self._ledger.note_end(request_id)
                     _fail(request_id, method, connection_lost(method))
+            while self._ledger.questions:
+                params = {"requestId": self._ledger.questions.pop()}
+                cancelled = {"jsonrpc": "2.0", "method": "notifications/cancelled"}
+                _write(f"{json.dumps(cancelled | {'params': params})}\n".encode())
             client.close()
             self._client = None
             self._linking.notify()
@@ -158,22 +165,18 @@ class Relay:
             if reply := _REPLY.match(line):
                 number, text, code = reply.groups()
                 request_id = int(number) if number else json.loads(text)
-                if code is None:
-                    self._open.pop(request_id, None)
-                elif int(code) == Code.DAEMON_UNAVAILABLE:
+                if line.startswith(_STOPPING, reply.end()):
                     return True  # It is stopping. The request fails like any other that is lost.
-                else:
-                    self._abandon(request_id)
+                self._ledger.note_end(request_id, has_succeeded=not code)
+            elif question := _QUESTION.match(line):
+                self._ledger.last_question = int(question[1])
+                self._ledger.questions.append(int(question[1]))
             elif line.startswith(_SUBSCRIBED):
                 meta = json.loads(line)["params"]["_meta"]
-                self._open.pop(meta["io.modelcontextprotocol/subscriptionId"], None)
+                self._ledger.note_stream(meta["io.modelcontextprotocol/subscriptionId"])
             for part in parts:
                 _write(part)
         return True
-
-    def _abandon(self, request_id: object) -> None:
-        self._open.pop(request_id, None)
-        self._setup.pop(request_id, None)
 
     def _follow_next_daemon(self) -> None:
         """Attaches to a daemon that someone else starts, so that an idle agent hears of changes."""

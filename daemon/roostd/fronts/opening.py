@@ -1,5 +1,6 @@
 """Chooses the front that serves a new connection, by the first thing that its client asks for."""
 
+import itertools
 from collections.abc import Hashable
 
 from msgspec import Raw
@@ -43,6 +44,8 @@ class Opening(Front):
 
         request = decode_params(AttachGateway, params)
         gateway = Gateway(self.daemon, self.channel, request)
+        # So that a late answer to an earlier daemon's request matches none of this one's.
+        gateway.next_id = itertools.count(request.last_request_id + 1).__next__
         self.channel.peer = gateway
         self.reply(key, {})
         gateway.begin(lambda note: self.channel.send_event(event_line(note)))

@@ -87,10 +87,12 @@ class AttachGateway(SessionOptions, kw_only=True):
     """Opens the connection as an MCP server for a new session, as `roost mcp` does.
 
     Only `daemon.info` may come before it. With `server`, it stands in for that one server. After a
-    reconnect, `replay` holds the lines with which the agent set up its conversation.
+    reconnect, `replay` holds the lines with which the agent set up its conversation, and
+    `last_request_id` is the id of the last request that an earlier daemon sent to the agent.
     """
 
     method = "gateway.attach"
     server: str | None = None
     search: bool = False
     replay: list[str] = []
+    last_request_id: int = 0
