@@ -6,6 +6,7 @@ The daemon's dispatch, `rpc.discover` and the tables of docs/protocol.md are all
 from roost_protocol.methods import (
     config,
     daemon,
+    gateway,
     history,
     logins,
     overview,
@@ -17,7 +18,19 @@ from roost_protocol.methods import (
 )
 from roost_protocol.methods.base import Params
 
-_TOPICS = (daemon, sessions, servers, tools, resources, overview, history, config, logins, setup)
+_TOPICS = (
+    daemon,
+    sessions,
+    gateway,
+    servers,
+    tools,
+    resources,
+    overview,
+    history,
+    config,
+    logins,
+    setup,
+)
 
 METHODS: dict[str, type[Params]] = {
     kind.method: kind

@@ -4,6 +4,7 @@ from roostd.fronts.api.dispatch import dispatch
 from roostd.fronts.api.handlers import (
     config,
     daemon,
+    gateway,
     history,
     logins,
     overview,
@@ -18,6 +19,7 @@ __all__ = [
     "config",
     "daemon",
     "dispatch",
+    "gateway",
     "history",
     "logins",
     "overview",

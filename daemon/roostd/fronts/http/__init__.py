@@ -1,0 +1,1 @@
+"""The gateway over Streamable HTTP, for `roost mcp --http`."""
