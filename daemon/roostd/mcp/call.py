@@ -11,11 +11,15 @@ import time
 from collections.abc import Callable, Coroutine, Hashable, Iterator
 from typing import Any, Protocol
 
+import structlog
+
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import CallStatus
 from roostd.mcp import eras, wire
 from roostd.rpc import refusals
+
+log = structlog.get_logger()
 
 Step = Callable[["Call"], None]
 
@@ -39,7 +43,10 @@ class Caller(Protocol):
 
 
 class Call:
-    """`params` and `meta` hold the caller's own bytes; only names, tokens and era keys change."""
+    """One request of a caller, with where it goes and how it ended.
+
+    `params` and `meta` hold the caller's own bytes; only names, tokens and era keys change.
+    """
 
     # What the caller may choose.
     era = eras.LEGACY
@@ -114,8 +121,9 @@ class Call:
         self.withdraw = task.cancel
 
     def succeed(self, result: Members) -> None:
-        self.result = result
-        self._end()
+        if not self.has_ended:
+            self.result = result
+            self._end()
 
     def fail(self, error: BaseException) -> None:
         if not self.has_ended:
@@ -147,7 +155,10 @@ class Call:
         self.has_ended = True
         self.withdraw = None
         while self.on_end:
-            self.on_end.pop()(self)
+            try:
+                self.on_end.pop()(self)
+            except Exception:  # The other steps free what the call holds, and the caller waits.
+                log.exception("a call's last step failed", method=self.method)
         self.caller.finish(self)
 
 

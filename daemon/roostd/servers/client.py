@@ -141,17 +141,18 @@ class McpClient(Peer):
             if not self.cancel(ended) and self.era.is_modern:  # How it ends a subscription.
                 self.fail(ended, NoReply("it cancelled the request", Code.OUTCOME_UNKNOWN))
         elif method == wire.SUBSCRIBED:
-            subscription = wire.read_id(wire.members(members.get("_meta")), eras.SUBSCRIPTION_KEY)
-            if subscription is None:  # Some leave it out.
-                subscription = within or next(reversed(self.on_subscribed), None)
+            # Some leave its id out.
+            subscription = _stream_of(members, within) or next(reversed(self.on_subscribed), None)
             if on_subscribed := self.on_subscribed.get(subscription):
                 on_subscribed(wire.read(members.get("notifications"), dict) or {})
+            elif call := self.calls.get(subscription):
+                self.audience.notify(method, members, call)
         else:
             for kind in kinds.CHANGED_BY.get(method, ()):
                 self.changed[kind].set()
             if method == wire.LOG:
                 self.channel.output.note(str(wire.read(members.get("data"), object)))
-            self.audience.notify(method, members, self.calls.get(within))
+            self.audience.notify(method, members, self.calls.get(_stream_of(members, within)))
 
     def on_stray(self, line: Line, message: Message, within: int | None) -> None:
         output = self.channel.output
@@ -188,6 +189,11 @@ class McpClient(Peer):
 
     def _fail_as_broken(self, request_id: Hashable, fault: str) -> None:
         self.fail(request_id, NoReply(f"its reply {fault}", Code.SERVER_ERROR))
+
+
+def _stream_of(params: Members, within: int | None) -> Hashable:
+    """The request that a notification belongs to, if HTTP or a subscription's id tells."""
+    return wire.read_id(wire.members(params.get("_meta")), eras.SUBSCRIPTION_KEY) or within
 
 
 def _is_bare_reply(line: Line, message: Message) -> bool:

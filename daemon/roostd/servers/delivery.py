@@ -21,6 +21,8 @@ _NO_ANSWER: dict[str, object] = {wire.ELICIT: {"action": "cancel"}, wire.LIST_RO
 
 
 class Delivery:
+    """One call at one server, through all its rounds."""
+
     _request_id = 0
     _token: Hashable = None
     _rounds = 1

@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 2
 
 
 class Relister:
-    """`on_listing` gets each list, and says whether it was news."""
+    """Lists again after each change. `on_listing` gets each list, and says if it was news."""
 
     def __init__(self, client: McpClient, kind: Kind, on_listing: Callable[[Listing], bool]):
         self.is_subscribed = False

@@ -18,7 +18,7 @@ from roostd.servers.relisting import Relister
 
 
 class Subscriptions:
-    """A server hears of a subscriber's leaving only when that was the last one."""
+    """Holds one subscription to a URI for all its subscribers, until the last has left."""
 
     def __init__(self, client: McpClient, tasks: asyncio.TaskGroup) -> None:
         self._client = client

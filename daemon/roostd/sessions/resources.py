@@ -18,7 +18,10 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?://)?")
 
 
 class Resources:
-    """`links` has, for each server that offers resources, the URIs that its results linked to."""
+    """A session's resources and templates, at one moment.
+
+    `links` has, for each server that offers resources, the URIs that its results linked to.
+    """
 
     def __init__(self, listed: Offer, templates: Offer, links: Mapping[str, Collection[str]]):
         self._listed = listed

@@ -49,7 +49,7 @@ class Agent(Peer):
         jsonrpc_message_adapter.validate_python(
             message if "method" in message else {"id": None} | message
         )
-        if "tasks/" in message.get("method", ""):  # It has no types for tasks.
+        if "tasks" in message.get("method", ""):  # It has no types for tasks.
             return message
         if "method" in message:
             parse = (
@@ -60,7 +60,7 @@ class Agent(Peer):
             parse(message["method"], self.version, message["params"])
             return message
         self.replies.append(message.get("id"))
-        if "result" in message and "task" not in message["result"]:
+        if "result" in message and not {"task", "taskId"} & message["result"].keys():
             method, _ = self._sent[message["id"]]
             if not method.startswith("tasks/"):
                 methods.validate_server_result(method, self.version, message["result"])

@@ -36,8 +36,11 @@ class Conversation(Protocol):
     def answer(self, asked: Asked, work: Callable[[], Awaitable[dict[str, Any]]]) -> None:
         """Replies with what `work` returns, in the envelope of the request's era."""
 
+    def forward_own(self, call: Call) -> None:
+        """Forwards a call of the gateway's own, whose outcome is not for the agent."""
+
     async def result_of(self, call: Call) -> Members:
-        """Forwards a call of the gateway's own."""
+        """Does the same, and waits for the result."""
 
 
 class StandIn(Protocol):

@@ -35,7 +35,10 @@ _FIRST_WITHOUT_IDS = "2025-11-25"  # From here on, an error need not name a requ
 
 
 class Gateway(Front):
-    """Raises RoostError if the config cannot be read. `begin` follows at once."""
+    """One agent's conversation with Roost, over any channel.
+
+    Making one raises RoostError if the config cannot be read. `begin` follows at once.
+    """
 
     def __init__(self, daemon: Daemon, channel: ClientChannel, request: AttachGateway) -> None:
         super().__init__(daemon, channel)
@@ -119,11 +122,14 @@ class Gateway(Front):
         self.serving[call.id] = call
         self._forwarder.forward(call)
 
+    def forward_own(self, call: Call) -> None:
+        call.id = object()
+        self._forwarder.forward(call)
+
     async def result_of(self, call: Call) -> Members:
         ended = asyncio.Event()
-        call.id = object()
         call.on_end.append(lambda _: ended.set())
-        self._forwarder.forward(call)
+        self.forward_own(call)
         try:
             await ended.wait()
         finally:
@@ -185,7 +191,7 @@ class Gateway(Front):
             self._pass_note(error.message)
 
     def end_of_input(self) -> None:
-        self._news.end_streams()
+        self._news.streams.end()
         super().end_of_input()
 
     def end_sessions(self, reason: str) -> None:
@@ -193,7 +199,7 @@ class Gateway(Front):
         self.daemon.end_session(self.session, reason)
 
     def say_goodbye(self, reason: str) -> None:
-        self._news.end_streams()
+        self._news.streams.end()
         super().say_goodbye(reason)
         self.channel.close()
 

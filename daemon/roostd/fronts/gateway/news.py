@@ -2,14 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Hashable
 
-from roost_protocol import limits
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
 from roostd.fronts.front import Front
 from roostd.fronts.gateway.conversation import Asked, Conversation, StandIn
+from roostd.fronts.gateway.streams import Streams
 from roostd.fronts.gateway.subscriptions import Subscriptions
 from roostd.mcp import eras, kinds, wire
 from roostd.mcp.call import Call
@@ -17,17 +16,6 @@ from roostd.mcp.kinds import Kind
 
 _FROM_LAST_DAEMON = object()
 _MOST_HELD = 256
-_URIS = "resourceSubscriptions"
-
-
-class _Stream:
-    """A modern agent's `subscriptions/listen`. Until it is acknowledged, it is granted nothing."""
-
-    def __init__(self, on_cancel: Callable[[], None]) -> None:
-        self.granted: dict[str, Any] = {}
-        self.uris: dict[str, None] = {}  # Also those that it is still subscribing to.
-        self.opening: asyncio.Task[None] | None = None
-        self.cancel = on_cancel
 
 
 class News:
@@ -44,9 +32,9 @@ class News:
         self._era: eras.Era | None = None
         # What servers said before the agent had finished its handshake.
         self._held: deque[tuple[str, str, Members]] = deque(maxlen=_MOST_HELD)
-        self._streams: dict[Hashable, _Stream] = {}
         self._resumed: set[Hashable] = set()
         self._subscriptions = Subscriptions(conversation)
+        self.streams = Streams(front, conversation, stand_in, self._subscriptions)
         # What each list that the agent has was made from.
         self._listed: dict[Kind, object] = {}
         self._is_scheduled = False
@@ -71,7 +59,9 @@ class News:
         if asked.method == wire.SET_LEVEL:
             return self._set_level(asked)
         if asked.method == wire.LISTEN:
-            self._listen(asked)
+            is_resumed = asked.key in self._resumed
+            self._resumed.discard(asked.key)
+            self.streams.listen(asked, self._announce_all if is_resumed else None)
         else:
             self._stand_in.aim(self._subscriptions.new_call(asked))
         return True
@@ -86,17 +76,14 @@ class News:
                     self._listed.pop(kind, None)
         elif method == wire.UPDATED:
             self._pass_on_update(server, params)
+        elif call and call.method == wire.LISTEN and method != wire.LOG:
+            self.streams.pass_on_extension(method, params, call)
         elif method != wire.LOG or self._wants_log(server, params, call):
             if method == wire.LOG and not self._is_verbatim:
                 params = {"logger": wire.encode(server)} | params
             is_open = call is not None and self._front.serving.get(call.id) is call
             if is_open or not self._era.is_modern:
                 self._front.notify(method, params, call.id if call and is_open else None)
-
-    def end_streams(self) -> None:
-        streams, self._streams = self._streams, {}
-        for key in streams:
-            self._front.cancel(key)
 
     def _set_level(self, asked: Asked) -> bool:
         """Agents set it as they start, which is no reason to claim a server."""
@@ -128,49 +115,17 @@ class News:
         )
         return is_servers_choice or wire.LOG_LEVELS.index(level) >= wire.LOG_LEVELS.index(wanted)
 
-    def _listen(self, asked: Asked) -> None:
-        wanted = wire.read(asked.params.get("notifications"), dict)
-        if wanted is None:
-            raise RoostError(Code.INVALID_PARAMS, "Invalid params: `notifications` is no object.")
-        stream = _Stream(lambda: self._close_stream(asked.key))
-        self._front.serving[asked.key] = self._streams[asked.key] = stream
-        stream.opening = self._front.tasks.start(self._open_stream(asked.key, stream, wanted))
-
-    async def _open_stream(self, key: Hashable, stream: _Stream, wanted: dict[str, Any]) -> None:
-        await self._stand_in.ready()
-        uris = wanted.get(_URIS)
-        for uri in uris[: limits.SUBSCRIPTIONS] if isinstance(uris, list) else ():
-            if isinstance(uri, str) and key in self._streams:
-                stream.uris[uri] = None
-                if not await self._subscriptions.request(kinds.SUBSCRIBE, uri):
-                    del stream.uris[uri]
-        announced = filter(self._stand_in.announces, kinds.KINDS)
-        stream.granted = {kind.filter: True for kind in announced if wanted.get(kind.filter)}
-        stream.granted |= {_URIS: list(stream.uris)} if stream.uris else {}
-        if key in self._resumed:
-            self._resumed.remove(key)
-            self._listed = dict.fromkeys(kinds.KINDS, _FROM_LAST_DAEMON)
-            self._schedule()
-        elif key in self._streams:
-            self._notify_stream(key, wire.SUBSCRIBED, {"notifications": stream.granted})
-
-    def _close_stream(self, key: Hashable) -> None:
-        if (stream := self._streams.pop(key, None)) and stream.opening:
-            stream.opening.cancel()
-            kept = {uri for other in self._streams.values() for uri in other.uris}
-            for uri in stream.uris.keys() - kept:
-                self._front.tasks.start(self._subscriptions.request(kinds.UNSUBSCRIBE, uri))
-
     def _pass_on_update(self, server: str, params: Members) -> None:
         uri = wire.read_text(params.get("uri"))
         shown = self._subscriptions.covering(server, uri)
         rest = eras.without_subscription(params)
         if self._era is eras.LEGACY:
             self._front.notify(wire.UPDATED, rest | {"uri": next(iter(shown.values()), uri)})
-        for key, stream in self._streams.items():
-            spellings = (shown[name] for name in shown if name in stream.uris)
-            if stream.granted and (spelt := next(spellings, None)):
-                self._notify_stream(key, wire.UPDATED, rest | {"uri": spelt})
+        self.streams.pass_on_update(shown, rest)
+
+    def _announce_all(self) -> None:
+        self._listed = dict.fromkeys(kinds.KINDS, _FROM_LAST_DAEMON)
+        self._schedule()
 
     def _schedule(self) -> None:
         if not self._is_scheduled:
@@ -200,10 +155,4 @@ class News:
                 self.note_listed(each)
         if self._era is eras.LEGACY:
             self._front.notify(kind.changed, {})
-        for key, stream in self._streams.items():
-            if kind.filter in stream.granted:
-                self._notify_stream(key, kind.changed, {})
-
-    def _notify_stream(self, key: Hashable, method: str, params: dict[str, Any]) -> None:
-        meta = params.get("_meta", {}) | {eras.SUBSCRIPTION_KEY: key}
-        self._front.notify(method, params | {"_meta": meta}, key)
+        self.streams.announce(kind)

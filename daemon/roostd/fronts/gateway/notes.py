@@ -12,14 +12,14 @@ _HEADING = "Tell the user about these notes from Roost:"
 
 
 def current(session: Session) -> list[str]:
-    """A server's stderr, which follows the first line of its error, is left out."""
+    """The notes as they are now, without the stderr that follows an error's first line."""
     errors = ((name, lease.error) for name, lease in session.leases.items())
     failed = [failures.note(name, error.partition("\n")[0]) for name, error in errors if error]
     return session.config.notes + failed
 
 
 class Notes:
-    """They go into the instructions. A server that fails later gets a tool that tells of it."""
+    """Words the notes for the instructions, and as a tool for servers that fail after those."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

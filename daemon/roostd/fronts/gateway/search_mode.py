@@ -32,7 +32,7 @@ class _Search(Struct):
 
 
 class _Call(Struct, forbid_unknown_fields=True):
-    """Or a tool's arguments, put beside its name by mistake, would be dropped in silence."""
+    """What `call_tool` takes. A tool's argument that was put beside its name is refused."""
 
     name: str
     arguments: Raw = EMPTY_OBJECT
