@@ -40,6 +40,22 @@ def test_a_live_session_is_told_to_log_in_gets_the_tools_and_loses_them_at_logou
     assert len(server.ran) == 1
 
 
+def test_an_agent_is_told_to_log_in_and_then_hears_of_the_tools(world):
+    guard(world)
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "agent"}}
+    refusal = world.gateway("s").error("initialize", **hello)
+    assert "`roost login s`" in refusal["message"] and refusal["data"] == {"needs_login": True}
+
+    agent = world.gateway()
+    agent.result("initialize", **hello)
+    agent.notify("notifications/initialized")
+    assert "echo" not in str(agent.result("tools/list"))
+    log_in(world)
+    agent.notification("notifications/tools/list_changed")
+    [listed] = agent.result("tools/list")["tools"]
+    assert text_of(agent.result("tools/call", name=listed["name"], arguments={})) == "ada"
+
+
 @both_eras
 def test_calls_that_are_refused_together_cause_one_refresh_and_each_runs_once(world, era):
     server, provider = guard(world, era)
