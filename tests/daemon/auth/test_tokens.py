@@ -186,6 +186,7 @@ def test_a_server_that_guards_only_its_calls_can_be_logged_in_to(world):
     server.is_open = lambda x: x.kind != "tools/call"
     session = world.session()
     assert names(session) == ["echo"] and "`roost login s`" in failure(session).message
+    assert status(session).needs_login
     server.tools = [tool("echo"), tool("private")]
     log_in(world)
     wait_until(lambda: names(session) == ["echo", "private"])
@@ -288,6 +289,7 @@ def test_a_token_shows_nowhere_but_in_its_file(world):
     watcher, session = world.wire_session(), world.session()
     echo(session)  # It claims a server that another session started.
     session.request("servers.restart", name="s")
+    watcher.result("trace.start")
     provider.access.clear()
     echo(session)
     shown = []
@@ -302,10 +304,10 @@ def test_a_token_shows_nowhere_but_in_its_file(world):
     server.on["tools/call"] = lambda x: x.respond(401)
     provider.on["/token"] = lambda f: (400, {"error": "no", "error_description": str(f)})
     shown += [failure(session).message, status(session), session.request("servers.logs", name="s")]
-    watcher.result("daemon.info")
+    wait_until(lambda: watcher.result("daemon.info") and "tools/call" in str(watcher.notifications))
     stop_daemon(world)
     files = {path for path in world.home.rglob("*") if path.is_file()} - set(login_files(world))
-    shown = str([*shown, watcher.events(), *(path.read_bytes() for path in files)])
+    shown = str([*shown, watcher.notifications, *(path.read_bytes() for path in files)])
     assert "heard ***" in shown.replace("Bearer ", "") and "hush" not in shown
 
 

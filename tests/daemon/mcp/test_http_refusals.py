@@ -55,6 +55,11 @@ def test_the_calls_own_error_is_the_servers_whatever_its_status(world, era):
     "refuse",
     [
         lambda x: x.respond(404),
+        lambda x: (
+            x.write("HTTP/1.1 404 \r\nContent-Length: 3\r\n\r\n")
+            or x.handler.wfile.write(b'"\xff"')
+        ),
+        lambda x: x.refuse(404, -32001, "Session not found", id=None),
         lambda x: x.respond(400, "Unbekannte Sitzung", "text/plain"),
         lambda x: x.respond(410, {"detail": "gone", "request": f"r{x.id}", "port": x.port}),
         lambda x: x.refuse(400, -32602, f"No such thing: {x.session}"),
@@ -70,15 +75,21 @@ def test_a_call_is_sent_again_if_harmless_requests_are_refused_alike(world, refu
 
 
 @pytest.mark.parametrize("code", [400, 404])
-def test_a_tool_that_ends_its_session_is_called_once_and_the_next_call_works(world, code):
+@pytest.mark.parametrize("is_json_rpc", [False, True])
+def test_a_tool_that_ends_its_session_is_called_once_and_the_next_call_works(
+    world, code, is_json_rpc
+):
+    def say(x, text):
+        return x.refuse(code, -32000, text) if is_json_rpc else x.respond(code, {"detail": text})
+
     server = serve(world)
     session = world.session()
-    refuse_unknown_sessions(server, lambda x: x.respond(code, {"detail": "No session"}))
+    refuse_unknown_sessions(server, lambda x: say(x, "没有会话"))
     server.on["tools/call"] = lambda x: (
         server.sessions.clear(),
-        x.respond(code, {"detail": "Paid, but the session crashed"}),
+        say(x, "已付款"),
     )
-    assert failure(session).code == Code.OUTCOME_UNKNOWN
+    assert failure(session).code == (Code.SERVER_ERROR if is_json_rpc else Code.OUTCOME_UNKNOWN)
     del server.on["tools/call"]
     assert echo(session) == "ok" and len(server.seen("tools/call")) == 2
 

@@ -1,13 +1,27 @@
 """The handshake era on HTTP: sessions, the GET stream and resumption."""
 
+import contextlib
+import http.client
+import json
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 
 from roost_protocol.errors import Code
-from tests.daemon.mcp.helpers import await_tool, echo, failure, names, send_call, serve, status
+from tests.daemon.mcp.helpers import (
+    await_tool,
+    echo,
+    failure,
+    listen,
+    names,
+    sdk_http,
+    send_call,
+    serve,
+    status,
+)
 from tests.fakes.http_server import as_text, tool
-from tests.harness import PATIENCE, text_of, wait_until
+from tests.harness import FAKES, NODE_BIN, PATIENCE, text_of, wait_until
 
 
 def test_the_session_is_named_in_each_request_and_deleted_on_stop(world):
@@ -215,3 +229,36 @@ def test_a_resumption_that_fails_ends_the_call(world, code):
     server.on["GET"] = lambda x: x.respond(code)
     assert failure(world.session()).code == Code.OUTCOME_UNKNOWN
     assert len(server.seen("tools/call")) == 1
+
+
+@pytest.mark.parametrize("sdk", ["python", "typescript"])
+def test_a_call_is_sent_again_after_an_official_sdk_has_dropped_its_session(world, sdk):
+    """They word and number that refusal differently."""
+    if sdk == "python":
+        url, arguments = sdk_http(world)["url"], {"text": "ok"}
+    else:
+        argv = ("node", "--import", FAKES / "http_loopback.mjs", NODE_BIN / "mcp-server-everything")
+        env = {"PORT": "0", "PORT_FILE": str(world.root / "port")}
+        url, arguments = listen(world, *argv, "streamableHttp", env=env), {"message": "ok"}
+    relay = serve(world)
+
+    def forward(exchange):
+        if exchange.kind == "GET":
+            return exchange.respond(405)
+        # The SDK has never heard of the first session, as after a restart.
+        headers = {name: exchange.headers[name] for name in ("Accept", "Content-Type")}
+        if exchange.session:
+            headers["Mcp-Session-Id"] = "gone" if exchange.session in dropped else exchange.session
+        upstream = http.client.HTTPConnection(urlsplit(url).netloc)
+        upstream.request("POST", "/mcp", json.dumps(exchange.message), headers)
+        with contextlib.closing(upstream), upstream.getresponse() as answer:
+            named = {k: v for k, v in answer.getheaders() if k.lower() == "mcp-session-id"}
+            kind = answer.getheader("Content-Type", "")
+            return exchange.respond(answer.status, answer.read().decode(), kind, named)
+
+    relay.answer, relay.on["DELETE"], dropped = forward, lambda x: x.respond(405), set()
+    world.configure(s={"url": relay.url, "protocol": "legacy"})
+    session = world.session()
+    dropped.update(each.session for each in relay.exchanges)
+    assert "ok" in text_of(session.call("mcp__s__echo", arguments))
+    assert len(relay.seen("tools/call")) == len(relay.seen("initialize")) == 2

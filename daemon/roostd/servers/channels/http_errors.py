@@ -1,6 +1,6 @@
 """What an HTTP failure means: did the request run, may time help, and what should the user do.
 
-Only statuses, ids and codes decide that. No word of an error message ever does.
+What an error message says never decides that.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urljoin
 
 import aiohttp
+from msgspec import Raw
 
 from roost_protocol import limits
 from roost_protocol.codec import ErrorBody, Message, decode_message
@@ -34,7 +35,7 @@ _PASSING = (408, 409, 425, 429)
 # These speak of the request as HTTP. Any other 4xx, a tool that has acted may have chosen itself.
 _TURNED_AWAY = (401, 403, 405, 406, 407, 408, 411, 413, 414, 415, 421, 425, 426, 429, 431)
 _SEE_OTHER, _NOT_IMPLEMENTED = 303, 501
-_WORD = re.compile(rb"[\w.:+-]+")
+_WORD = re.compile(rb'"?[\w.+-]+"?')  # One id is a number, and another is text.
 
 
 class Refusal(NamedTuple):
@@ -54,15 +55,12 @@ class Refusal(NamedTuple):
         return 400 <= self.status < 500 and self.status not in _TURNED_AWAY
 
     def is_same_as(self, other: "Refusal") -> bool:
-        if self.status != other.status:
-            return False
-        if self.status == 404 and not self.body and self.is_whole:
-            return True  # The specification's own sign of an expired session, and nothing else.
-        if self.error and other.error:
-            said, echoed = (each.message.encode() for each in (self.error, other.error))
-            is_same_text = self.status == 404 or _without_ids(said) == _without_ids(echoed)
-            return self.error.code == other.error.code and is_same_text
-        return _without_ids(self.body) == _without_ids(other.body)
+        """Whether the two differ in nothing but ids and times."""
+        mine, theirs = (
+            (each.status, each.error and each.error.code, _without_ids(each.body))
+            for each in (self, other)
+        )
+        return self.is_whole and mine == theirs
 
 
 async def read_refusal(response: aiohttp.ClientResponse, request_id: object) -> Refusal:
@@ -144,9 +142,11 @@ def _is_verdict(refusal: Refusal, error: ErrorBody, is_harmless: bool) -> bool:
     return refusal.is_answer and (is_settled(refusal.status) or not is_harmless)
 
 
-def _without_ids(text: bytes) -> list[bytes]:
-    """The words that stay the same from one request to the next, unlike ids and times."""
-    return [word for word in _WORD.findall(text) if not re.search(rb"\d", word)]
+def _without_ids(body: bytes) -> bytes:
+    """What stays the same from one request to the next: all but the words that have digits."""
+    value = wire.read(Raw(body.decode(errors="replace")), object)
+    text = body if value is None else bytes(wire.encode(value))  # An escape has digits too.
+    return _WORD.sub(lambda word: b"" if re.search(rb"\d", word[0]) else word[0], text)
 
 
 def _redirect_target(launch: Launch, location: str) -> str:
