@@ -33,6 +33,7 @@ class Conversation:
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
         self._messages: list[dict[str, Any]] = []
+        self._briefing: list[dict[str, Any]] = []  # Goes before the messages, anew in each turn.
         self._simplified: set[str] = set()
 
     async def run_turn(self, session: AsyncSession, settings: ModelSettings, prompt: str) -> str:
@@ -44,6 +45,7 @@ class Conversation:
                 session.turn() as turn,
                 await asyncio.to_thread(_open_model, settings) as model,
             ):
+                self._briefing = await _briefing(turn)
                 return await self._take_steps(model, turn, settings.max_steps)
         finally:
             if self._messages[-1] is question:  # It may be what the endpoint refuses.
@@ -73,11 +75,11 @@ class Conversation:
         """Gets one reply. If it is refused, tries plainer schemas: one odd one may be the cause."""
         from roost.agent.model import Refused
 
-        simplified = set(self._simplified)
+        messages, simplified = self._briefing + self._messages, set(self._simplified)
         while True:
             functions = [(plain_function if t.name in simplified else function)(t) for t in tools]
             try:
-                reply = await model.reply(self._messages, functions, self._observer.text_arrived)
+                reply = await model.reply(messages, functions, self._observer.text_arrived)
                 break
             except Refused as refusal:
                 suspects = {tool.name for tool in tools} - simplified
@@ -117,12 +119,28 @@ class Conversation:
             )
 
 
+async def _briefing(turn: AsyncTurn) -> list[dict[str, Any]]:
+    """A system message with the instructions of the servers whose tools the model gets, if any."""
+    known = (await turn.session.request("servers.instructions"))["instructions"]
+    offering = {tool.server for tool in turn.tools}
+    parts = [
+        f"Instructions from the MCP server '{server}', about its tools:\n\n{_cut(words)}"
+        for server, words in known.items()
+        if server in offering
+    ]
+    return [{"role": "system", "content": "\n\n".join(parts)}] if parts else []
+
+
 def result_for_model(call: ToolCall) -> str:
-    text = "The call was not made." if call.result is None else call.result or "(no output)"
-    if (excess := len(text) - LONGEST_RESULT) > 0:
-        half = LONGEST_RESULT // 2
-        text = f"{text[:half]}\n[… {excess:,} characters cut by Roost …]\n{text[-half:]}"
+    text = _cut("The call was not made." if call.result is None else call.result or "(no output)")
     return f"Error: {text}" if call.is_error else text
+
+
+def _cut(text: str) -> str:
+    if (excess := len(text) - LONGEST_RESULT) <= 0:
+        return text
+    half = LONGEST_RESULT // 2
+    return f"{text[:half]}\n[… {excess:,} characters cut by Roost …]\n{text[-half:]}"
 
 
 def _call_request(call: ToolCall) -> dict[str, Any]:

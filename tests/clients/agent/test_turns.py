@@ -11,7 +11,7 @@ import threading
 import pytest
 
 from tests.fakes.model_endpoint import Endpoint, Refusal, call, stream_of
-from tests.harness import BIN, fake, wait_until
+from tests.harness import BIN, fake, offering, wait_until
 
 ROOST = BIN / "roost"
 
@@ -38,6 +38,15 @@ def test_waits_for_a_slow_server_then_calls_and_answers(world):
     assert model.requests[0]["messages"] == [{"role": "user", "content": "Greet\n\npiped text"}]
     assert model.offered(0) == ["mcp__slow__echo"]
     assert model.results() == ["héllo"]
+
+
+def test_the_model_gets_the_instructions_of_the_servers_whose_tools_it_has(world):
+    world.configure(a=offering("apples"), b=offering("beets"), c=fake())
+    model = Endpoint(world, [call("mcp__c__echo")], "Done.")
+    world.cli("-p", "Go", *model.flags, "--exclude-tools", "mcp__b__*")
+    words = "Instructions from the MCP server 'a', about its tools:\n\nUse apples well."
+    start = [{"role": "system", "content": words}, {"role": "user", "content": "Go"}]
+    assert [request["messages"][:2] for request in model.requests] == [start, start]
 
 
 def test_calls_run_in_parallel_and_json_gives_the_steps(world):
