@@ -1,4 +1,4 @@
-"""Plain `roost`, which opens the TUI, and `roost -p`, which runs one agent turn."""
+"""Plain `roost` and `roost top`, which open the TUI, and `roost -p`, which runs one agent turn."""
 
 import asyncio
 import os
@@ -16,12 +16,30 @@ def run(options: Namespace) -> int:
     return _open_tui(options, flags) if options.prompt is None else _run_turn(options, flags)
 
 
+def top(options: Namespace) -> int:
+    if options.json or not _has_terminal():
+        raise usage_error(
+            "The dashboard needs a terminal, and has no JSON. Use `roost status --all` and "
+            "`roost history -f`."
+        )
+    trust_if_asked(options)
+    from roost.tui.app import TopApp
+
+    app = TopApp(session_options(options))
+    app.run()
+    return app.return_code or 0
+
+
+def _has_terminal() -> bool:
+    # Textual draws on stderr.
+    return all(map(os.isatty, (0, 1, 2))) and os.environ.get("TERM") != "dumb"
+
+
 def _open_tui(options: Namespace, flags: AgentSettings) -> int:
     if options.json:
         raise usage_error("--json goes with -p PROMPT or a command. See `roost --help`.")
     trust_if_asked(options)
-    # Textual draws on stderr.
-    if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
+    if not _has_terminal():
         if options.trust:
             return 0
         raise usage_error(

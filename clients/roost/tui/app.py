@@ -10,9 +10,11 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 
 from roost.tui.controller import Controller
-from roost.tui.dialogs import Confirmation
+from roost.tui.dialogs import Confirmation, Dialog
 from roost.tui.home import Home
 from roost.tui.theme import ANSI_COLOURS, THEME
+from roost.tui.top.dashboard import Dashboard
+from roost.tui.view import WIDE_COLUMNS
 from roost_protocol.records import AgentSettings
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ class RoostApp(App[None]):
     TITLE = "Roost"
     CSS_PATH = "roost.tcss"
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]  # noqa: RUF012 (Textual's own type)
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE_COLUMNS, "wide")]  # noqa: RUF012 (Textual's own type)
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", priority=True)]
 
     def __init__(
@@ -44,7 +46,10 @@ class RoostApp(App[None]):
             self.copy_to_clipboard(selection)
             self.screen.clear_selection()
         elif isinstance(self.screen, Confirmation):
-            self.screen.answer(False)
+            self.screen.action_refuse()
+        elif isinstance(self.screen, Dialog):
+            self.roost.cancel()
+            self.screen.action_refuse()
         elif self.roost.cancel():
             pass
         elif not self.home.is_active:
@@ -53,3 +58,14 @@ class RoostApp(App[None]):
             self.home.prompt.clear()
         else:
             self.exit()
+
+
+class TopApp(RoostApp):
+    """`roost top`: the dashboard alone. Its session starts no server, and is there to approve."""
+
+    def __init__(self, options: SessionOptions, env: Mapping[str, str] = os.environ) -> None:
+        idle: SessionOptions = {"warm_up": "none"}
+        super().__init__(options | idle, AgentSettings(), env)
+
+    def on_mount(self) -> None:
+        self.push_screen(Dashboard(self.roost, is_alone=True), lambda _: self.exit())

@@ -12,7 +12,7 @@ from roost.tui import text
 from roost.tui.pager import Pager, TextView
 from roost_protocol.codec import RequestId
 from roost_protocol.events import ToolUpdate
-from roost_protocol.text import duration
+from roost_protocol.text import count, duration
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -107,6 +107,9 @@ class CallBlock(Block):
             self.mark = text.plain(*(("✗", text.BAD) if call.is_error else ("✓", text.GOOD)))
             is_shown = self._previews or not call.result
             self.lines = [_preview(call.result, is_error=call.is_error)] if is_shown else []
+            if call.links:
+                hint = f"{count(len(call.links), 'link')}; ctrl+l opens"
+                self.lines.append(text.plain(hint, text.FAINT))
         elapsed = f"{seconds * 1000:.0f}ms" if seconds < 1 else duration(seconds)
         self.head = text.line(call.name, "bold") + text.plain(f"  {elapsed}  ", text.FAINT)
         self.head += text.line(call.arguments, text.FAINT)

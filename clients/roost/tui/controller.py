@@ -17,9 +17,11 @@ from roost.agent.calls import ToolCall
 from roost.display import describe_project
 from roost.exchange import typed
 from roost.tui.blocks import LiveCall
-from roost.tui.dialogs import Approval, Confirmation
+from roost.tui.dialogs import Confirmation
 from roost.tui.form import Draft
 from roost.tui.link import Link
+from roost.tui.login import log_in
+from roost.tui.questions import Questions
 from roost.tui.transcript import Transcript
 from roost_protocol import events
 from roost_protocol.errors import RoostError
@@ -38,20 +40,20 @@ class Controller:
     """Screens read its state, subscribe to its signals and call it. It knows none of them."""
 
     def __init__(self, app: App[None], options: SessionOptions, env: Mapping[str, str]) -> None:
-        self.link = Link(options, env, self._on_daemon_event, self.refresh_servers)
+        self.link = Link(options, env, self._on_daemon_event, self._on_session_change)
         self.transcript = Transcript()
         self.servers = ServerList([], [])
         self.skipped_servers: list[ServerStatus] = []
-        self.drafts: dict[str, Draft] = {}  # By tool. Never stored: they may hold secrets.
+        self.drafts: dict[str, Draft] = {}  # By offer. Never stored: they may hold secrets.
         self.servers_changed = Signal[None](app, "servers_changed")
         self.daemon_events = Signal[events.Event](app, "daemon_events")
         self._app = app
         self._servers_are_stale = asyncio.Event()
-        self._approvals = asyncio.Queue[tuple[events.ApprovalRequested, LiveCall | None]]()
+        self._questions = Questions(app, self.link)
 
     def attach(self) -> None:
         """Starts talking to the daemon, in the background."""
-        for job in (self.link.run, self._keep_servers_fresh, self._ask_approvals):
+        for job in (self.link.run, self._keep_servers_fresh, self._questions.run):
             self._app.run_worker(job())
 
     def start(self, work: Awaitable[object], node: DOMNode | None = None) -> Worker[None]:
@@ -100,21 +102,26 @@ class Controller:
         session = await self.link.attached()
         shown = await session.client.request("trust.show", project=session.project)
         project = self.short_path(session.project)
-        if not shown["servers"]:
-            self.report(f"{project} has no servers in .mcp.json or mcp.json to trust.")
-        elif shown["trusted"]:
+        if shown["trusted"]:
             self.report(f"{project} is trusted. `roost trust --revoke` takes that back.")
         elif await self.confirm("Trust this project?", describe_project(shown), "trust"):
             client = (await self.link.attached()).client
             await client.request("trust.grant", project=session.project, digest=shown["digest"])
             self.report(f"Trusted {project}.")
 
+    async def log_in(self, name: str, session: AsyncSession | None = None) -> None:
+        await log_in(self._app, session or await self.link.attached(), name)
+        self.report(f"Logged in to {name}.")
+
+    def _on_session_change(self) -> None:
+        self._questions.withdraw_all()
+        self.refresh_servers()
+
     def _on_daemon_event(self, event: events.Event) -> None:
         self.transcript.show_event(event)
         self.daemon_events.publish(event)
-        if isinstance(event, events.ApprovalRequested):
-            self._approvals.put_nowait((event, self.transcript.call_of(event)))
-        elif isinstance(event, events.ServerStateChanged | events.ExtensionRefreshed | events.Info):
+        self._questions.hear(event)
+        if isinstance(event, events.ServerStateChanged | events.ExtensionRefreshed | events.Info):
             self.refresh_servers()
 
     async def _keep_servers_fresh(self) -> None:
@@ -129,16 +136,6 @@ class Controller:
                         skipped = await _skipped_servers(session, servers)
             self.servers, self.skipped_servers = servers, skipped
             self.servers_changed.publish(None)
-
-    async def _ask_approvals(self) -> None:
-        """Puts each approval to the user, one dialog at a time."""
-        while True:
-            request, live = await self._approvals.get()
-            if live and live.call.result is None and (session := self.link.session):
-                decision = await self._app.push_screen_wait(Approval(request, live.call))
-                session.client.notify(
-                    "approval.answer", approval_id=request.approval_id, decision=decision
-                )
 
 
 async def _skipped_servers(session: AsyncSession, listed: ServerList) -> list[ServerStatus]:

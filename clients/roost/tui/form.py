@@ -1,6 +1,6 @@
 """A form that is built from a JSON Schema, and gives the object that the user has filled in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from textual.containers import VerticalGroup, VerticalScroll
 from textual.message import Message
 from textual.widgets import Static
 
-from roost import arguments
+from roost import arguments, bounds
 from roost.tui import parameters, text
 from roost.tui.editing import TextEditor
 from roost_protocol.errors import Code, RoostError
@@ -45,13 +45,15 @@ class Field(VerticalGroup):
 class ParameterField(Field):
     """One parameter. Left empty, it is left out, unless it is required."""
 
-    def __init__(self, parameter: Property, schema: dict[str, Any], shape: str, typed: str) -> None:
+    def __init__(
+        self, parameter: Property, schema: dict[str, Any], shape: str, typed: str, is_strict: bool
+    ) -> None:
         label = parameters.signature(parameter)
         if shape:
             label += Text("\n") + text.line(shape, text.ACCENT)
         choices = [text.line(choice).plain for choice in arguments.choices(parameter, schema)]
         super().__init__(label, TextEditor(typed, parameters.hint(parameter, schema), choices))
-        self._parameter, self._schema = parameter, schema
+        self._parameter, self._schema, self._is_strict = parameter, schema, is_strict
 
     def read_into(self, values: dict[str, Any]) -> None:
         parameter, typed = self._parameter, self.editor.typed
@@ -59,6 +61,8 @@ class ParameterField(Field):
             return
         if typed:
             values[parameter.name] = arguments.parse_value(typed, parameter, self._schema)
+            if self._is_strict:
+                bounds.check(values[parameter.name], parameter, self._schema)
         elif parameters.is_demanded(parameter):
             raise RoostError(Code.INVALID_PARAMS, f"Fill in {parameter.name}.")
         elif parameter.required:
@@ -83,7 +87,11 @@ class JsonField(Field):
 
 
 class Form(VerticalScroll, can_focus=False):
-    """A field for each parameter. Enter posts `Submitted`, or goes to the first faulty field."""
+    """A field for each parameter. Enter posts `Submitted`, or goes to the first faulty field.
+
+    A strict form checks choices, ranges and lengths. Others leave that to the server, whose author
+    may want to see it refuse.
+    """
 
     DEFAULT_CSS = """
     Form {
@@ -116,13 +124,14 @@ class Form(VerticalScroll, can_focus=False):
         draft: Draft | None = None,
         *,
         takes_json: bool = True,
+        is_strict: bool = False,
     ) -> None:
         super().__init__()
         self._introduction = introduction
         draft, shapes, members = draft or {}, parameters.shapes(schema), properties(schema)
         self._fields: dict[str | None, Field] = {
             each.name: ParameterField(
-                each, schema, shapes.get(each.name, ""), draft.get(each.name, "")
+                each, schema, shapes.get(each.name, ""), draft.get(each.name, ""), is_strict
             )
             for each in members[: parameters.MOST_SHOWN]
         }
@@ -131,20 +140,11 @@ class Form(VerticalScroll, can_focus=False):
         self.can_focus = not self._fields  # Something has to take Enter.
 
     @classmethod
-    def for_elicitation(cls, requested_schema: dict[str, Any], message: str) -> Self:
+    def for_elicitation(cls, requested_schema: dict[str, Any]) -> Self:
         """A server's question, with its defaults filled in."""
         defaults = (each for each in properties(requested_schema) if each.default is not None)
         draft: Draft = {each.name: arguments.spelt(each.default) for each in defaults}
-        return cls(requested_schema, message, draft, takes_json=False)
-
-    @classmethod
-    def for_prompt(cls, prompt_arguments: Sequence[dict[str, Any]], description: str) -> Self:
-        """A prompt's `arguments`, which are all text."""
-        schema = {
-            "properties": {each["name"]: each | {"type": "string"} for each in prompt_arguments},
-            "required": [each["name"] for each in prompt_arguments if each.get("required")],
-        }
-        return cls(schema, description, takes_json=False)
+        return cls(requested_schema, "", draft, takes_json=False, is_strict=True)
 
     @property
     def draft(self) -> Draft:
@@ -159,6 +159,11 @@ class Form(VerticalScroll, can_focus=False):
         self.action_submit()
 
     def action_submit(self) -> None:
+        if (values := self.read()) is not None:
+            self.post_message(self.Submitted(values))
+
+    def read(self) -> dict[str, Any] | None:
+        """The values. If a field is wrong, it goes there and returns None."""
         values: dict[str, Any] = {}
         faulty = []
         for name in sorted(self._fields, key=lambda name: name is not None):  # The JSON first.
@@ -172,8 +177,7 @@ class Form(VerticalScroll, can_focus=False):
         if faulty:
             self.screen.set_focus(faulty[0].editor)
             self._reveal(faulty[0])
-        else:
-            self.post_message(self.Submitted(values))
+        return None if faulty else values
 
     def on_descendant_focus(self) -> None:
         for field in self._fields.values():

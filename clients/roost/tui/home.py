@@ -14,18 +14,23 @@ from roost.agent import settings
 from roost.agent.loop import Conversation
 from roost.tui import text
 from roost.tui.blocks import Block, CallBlock
+from roost.tui.browsing import PromptPicker, ResourcePicker, ToolPicker
+from roost.tui.calling import view_of_links
 from roost.tui.controller import Controller
 from roost.tui.prompt import Prompt
 from roost.tui.servers import ServerPicker
-from roost.tui.tools import ToolPicker
+from roost.tui.top.dashboard import Dashboard
 from roost_protocol.records import AgentSettings
 from roost_protocol.text import count, did_you_mean
 
 # Each runs the action of its name.
 _COMMANDS = {
     "/mcp": "servers: their state, tools and logs; restart or remove one",
+    "/top": "the dashboard: every project's servers, agents and calls",
     "/tools": "find any tool, and call it from a form",
-    "/trust": "see what this project's servers would run, and allow them",
+    "/resources": "read a resource, or fill in a template",
+    "/prompts": "fill in one of the servers' prompts",
+    "/trust": "see what this project would run, and allow it",
     "/clear": "empty the transcript and start a new conversation",
     "/help": "show this",
     "/quit": "leave; the servers stay warm",
@@ -34,6 +39,7 @@ _KEYS = {
     "esc": "cancel the turn and the calls in flight",
     "ctrl+c": "the same; with nothing to cancel, clear the input or leave",
     "ctrl+o": "show the whole of the last result; a click shows any",
+    "ctrl+l": "open a link of the last result that has any",
     "↑ ↓": "recall earlier lines",
     "pgup pgdn": "scroll",
 }
@@ -43,6 +49,7 @@ class Home(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "cancel"),
         Binding("ctrl+o", "open_result"),
+        Binding("ctrl+l", "open_link"),
         Binding("pageup", "page(-1)"),
         Binding("pagedown", "page(1)"),
     ]
@@ -120,8 +127,17 @@ class Home(Screen[None]):
     def action_mcp(self) -> None:
         self.app.push_screen(ServerPicker(self.roost))
 
+    def action_top(self) -> None:
+        self.app.push_screen(Dashboard(self.roost))
+
     def action_tools(self) -> None:
         self.app.push_screen(ToolPicker(self.roost))
+
+    def action_resources(self) -> None:
+        self.app.push_screen(ResourcePicker(self.roost))
+
+    def action_prompts(self) -> None:
+        self.app.push_screen(PromptPicker(self.roost))
 
     def action_trust(self) -> None:
         self.roost.start(self.roost.trust())
@@ -148,6 +164,10 @@ class Home(Screen[None]):
         ended = [block for block in self.query(CallBlock) if block.live.call.result]
         if ended:
             ended[-1].open_result()
+
+    def action_open_link(self) -> None:
+        if linking := [block.live.call for block in self.query(CallBlock) if block.live.call.links]:
+            self.app.push_screen(view_of_links(self.roost, linking[-1]))
 
     def action_page(self, pages: int) -> None:
         scroll = self.transcript.scroll_page_down if pages > 0 else self.transcript.scroll_page_up

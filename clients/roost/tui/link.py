@@ -27,14 +27,20 @@ class Link:
         on_event: Callable[[Event], None],
         on_change: Callable[[], None],
     ) -> None:
-        wishes: SessionOptions = {"approvals": True, "events": list(EVENT_TYPES)}
+        wishes: SessionOptions = {
+            "client": "tui",
+            "approvals": True,
+            "approves_for_agents": True,
+            "elicitation": True,
+            "events": list(EVENT_TYPES),
+        }
         self.options = options | wishes
         self.env = env
         self.session: AsyncSession | None = None
         self._on_event = on_event
         self._on_change = on_change
         self._may_start_daemon = True
-        self._failure: RoostError | None = None
+        self.failure: RoostError | None = None
         self._attempted = asyncio.Event()
 
     async def attached(self) -> AsyncSession:
@@ -44,7 +50,7 @@ class Link:
             self._attempted.clear()
             await self._attempted.wait()
         if self.session is None:
-            raise self._failure or connection_lost()
+            raise self.failure or connection_lost()
         return self.session
 
     async def request(self, method: str, /, **params: object) -> Json:
@@ -64,7 +70,7 @@ class Link:
 
     async def _stay_attached(self, client: AsyncClient) -> None:
         self.session = await client.session(**self.options)
-        self._failure = None
+        self.failure = None
         self._may_start_daemon = False
         self._attempted.set()
         self._on_change()
@@ -81,9 +87,9 @@ class Link:
 
     def _report(self, error: RoostError) -> None:
         """Tells of a failure once: a broken config file fails every attempt until it is mended."""
-        if not self._failure or self._failure.message != error.message:
+        if not self.failure or self.failure.message != error.message:
             self._on_event(Info(error.message))
-        self._failure = error
+        self.failure = error
         self._attempted.set()
 
 

@@ -1,5 +1,6 @@
 """A server's stderr, followed live."""
 
+from roost.tui import text
 from roost.tui.controller import Controller
 from roost.tui.pager import Pager, TextView
 from roost_protocol.errors import RoostError
@@ -36,4 +37,5 @@ class LogView(TextView):
         was_empty = not self.pager.content
         self.pager.append("".join(f"{line}\n" for line in lines), _KEPT_CHARACTERS)
         if was_empty:
-            self.annotate_heading("stderr, live" if lines else "nothing on its stderr so far")
+            remark = "stderr, live" if lines else "nothing on its stderr so far"
+            self.annotate_heading(text.plain(remark, text.FAINT))

@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.text import Text
 
-from roost import arguments
+from roost import arguments, bounds
 from roost.tui import text
 from roost_protocol.schemas import Property, outline
 
@@ -23,6 +23,7 @@ def signature(parameter: Property) -> Text:
         text.line(parameter.name, "bold"),
         " ",
         text.line(parameter.type_name, text.ACCENT),
+        text.plain(f" ({limits})" if (limits := bounds.describe(parameter)) else "", text.ACCENT),
         (" required" if is_demanded(parameter) else "", text.WAITING),
         "  ",
         text.line(": ".join(words), text.FAINT, longest=2000),

@@ -133,7 +133,8 @@ class Picker(View, Generic[Item]):
             self.matches = [by_name[name] for name in names if name in by_name]
         self._rows.virtual_size = Size(0, len(self.matches))
         total = f"{len(self.items):,}"
-        self.annotate_heading(f"{len(self.matches):,} of {total}" if words else total)
+        remark = f"{len(self.matches):,} of {total}" if words else total
+        self.annotate_heading(text.plain(remark, text.FAINT))
 
     def on_input_changed(self) -> None:
         self._suggested = ()

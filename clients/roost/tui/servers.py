@@ -9,18 +9,19 @@ from textual.binding import Binding, BindingType
 from roost.display import target_of
 from roost.exchange import typed
 from roost.tui import text
+from roost.tui.browsing import PromptPicker, ResourcePicker, ToolPicker
 from roost.tui.controller import Controller
 from roost.tui.logs import LogView
 from roost.tui.picker import Picker
-from roost.tui.tools import ToolPicker
 from roost_protocol.methods.config import Edited
-from roost_protocol.records import ServerStatus
+from roost_protocol.records import Copy, ServerStatus
 from roost_protocol.text import count, duration, size
 
-_STYLES = {
+STATE_STYLES = {
     "connected": text.GOOD,
     "connecting": text.WAITING,
     "needs trust": text.WAITING,
+    "needs login": text.WAITING,
     "failed": text.BAD,
 }
 _REFRESH_SECONDS = 2  # For memory and uptime, which no event announces.
@@ -35,6 +36,9 @@ class ServerPicker(Picker[ServerStatus]):
         Binding("l", "logs"),
         Binding("d", "remove"),
         Binding("t", "trust"),
+        Binding("o", "resources"),
+        Binding("p", "prompts"),
+        Binding("L", "log_in"),
     ]
     KEYS: ClassVar[dict[str, str]] = {
         "enter": "tools",
@@ -44,6 +48,11 @@ class ServerPicker(Picker[ServerStatus]):
         "t": "trust",
         "/": "filter",
     }
+    MORE_KEYS: ClassVar[dict[str, str]] = {
+        "o": "resources",
+        "p": "prompts",
+        "L": "log in",
+    } | Picker.MORE_KEYS
 
     def __init__(self, roost: Controller) -> None:
         super().__init__("MCP servers")
@@ -69,7 +78,7 @@ class ServerPicker(Picker[ServerStatus]):
         memory = "" if item.memory_bytes is None else size(item.memory_bytes)
         cells = [
             (text.line(item.name, "bold"), self._name_width),
-            (text.plain(_state(item), _STYLES.get(_state(item), text.FAINT)), 11),
+            (text.plain(_state(item), STATE_STYLES.get(_state(item), text.FAINT)), 11),
             (text.plain(f"{item.tool_count:>5} {'tool' if item.tool_count == 1 else 'tools'}"), 11),
             (text.plain(memory.rjust(8)), 8),
         ]
@@ -81,11 +90,12 @@ class ServerPicker(Picker[ServerStatus]):
         if item:
             facts = {
                 "File": self.roost.short_path(item.source),
-                "Status": _vital_signs(item),
+                "Status": vital_signs(item),
                 "URL" if item.url else "Command": _target(item),
             }
             lines[:0] = [
                 *([text.plain(item.error, text.BAD)] if item.error else []),
+                *([text.key_hints(enter="logs in from here")] if item.needs_login else []),
                 *(text.plain(f"{k:<9}", text.FAINT) + text.plain(v) for k, v in facts.items() if v),
             ]
         elif not self.roost.link.session:
@@ -98,6 +108,8 @@ class ServerPicker(Picker[ServerStatus]):
         self.set_focus(None)
         if item.needs_trust:
             self.action_trust()
+        elif item.needs_login:
+            self.action_log_in()
         else:
             self.app.push_screen(ToolPicker(self.roost, item.name))
 
@@ -112,6 +124,18 @@ class ServerPicker(Picker[ServerStatus]):
 
     def action_trust(self) -> None:
         self.roost.start(self.roost.trust())
+
+    def action_log_in(self) -> None:
+        if server := self._in_session():
+            self.roost.start(self.roost.log_in(server.name))
+
+    def action_resources(self) -> None:
+        if server := self._in_session():
+            self.app.push_screen(ResourcePicker(self.roost, server.name))
+
+    def action_prompts(self) -> None:
+        if server := self._in_session():
+            self.app.push_screen(PromptPicker(self.roost, server.name))
 
     def action_logs(self) -> None:
         if server := self._in_session():
@@ -150,6 +174,8 @@ class ServerPicker(Picker[ServerStatus]):
 
 
 def _state(server: ServerStatus) -> str:
+    if server.needs_login:
+        return "needs login"
     return "needs trust" if server.needs_trust else server.state
 
 
@@ -157,12 +183,13 @@ def _target(server: ServerStatus) -> str:
     return target_of(msgspec.structs.asdict(server))
 
 
-def _vital_signs(server: ServerStatus) -> str:
+def vital_signs(server: ServerStatus | Copy) -> str:
+    sessions = len(server.sessions) if isinstance(server, Copy) else server.sessions
     signs = (
         server.pid and f"pid {server.pid}",
         server.uptime_seconds is not None and f"up {duration(server.uptime_seconds)}",
         server.restarts and count(server.restarts, "restart"),
-        server.sessions and count(server.sessions, "session"),
+        sessions and count(sessions, "session"),
         server.protocol and f"MCP {server.protocol}",
     )
     return " · ".join(sign for sign in signs if isinstance(sign, str))

@@ -42,7 +42,7 @@ def row(*cells: tuple[Text, int]) -> Text:
 
 
 def key_table(meanings: Mapping[str, str]) -> Text:
-    rows = (Text.assemble((f"{key:<11}", ACCENT), does) for key, does in meanings.items())
+    rows = (Text.assemble((f"{key:<12}", ACCENT), does) for key, does in meanings.items())
     return Text("\n").join(rows)
 
 

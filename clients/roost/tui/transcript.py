@@ -62,6 +62,8 @@ class Transcript(VerticalScroll, can_focus=False):
                     notice.mark = text.plain("*", text.ACCENT)
                     del self._notices[event.id]
                 notice.add_line(text.plain(event.detail))
+            case events.ApprovalRequested(request_id=None):
+                pass  # The call is an agent's, even if the user has one to the same tool.
             case events.ToolStart() | events.ApprovalRequested() if live := self.call_of(event):
                 live.awaits_approval = isinstance(event, events.ApprovalRequested)
             case events.ToolUpdate() if live := self.call_of(event):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
@@ -10,6 +11,8 @@ from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
 from roost.tui import text
+
+WIDE_COLUMNS = 130  # From here on, panes stand side by side.
 
 
 class View(Screen[None]):
@@ -26,25 +29,34 @@ class View(Screen[None]):
     def __init__(self, heading: str) -> None:
         super().__init__()
         self._heading = heading
+        self.keys = self.KEYS
+        self.way_out = {"esc": "back"}
 
     def compose(self) -> ComposeResult:
         yield Static(text.line(self._heading, "bold"), id="heading")
         yield from self.compose_body()
-        yield Static(text.key_hints(**self.KEYS, **{self.HELP_KEY: "keys"}, esc="back"), id="keys")
+        yield Static(self._hints(), id="keys")
+
+    def _hints(self) -> Text:
+        return text.key_hints(**self.keys, **{self.HELP_KEY: "keys"}, **self.way_out)
+
+    def name_keys(self, keys: dict[str, str]) -> None:
+        self.keys = keys
+        self.query_one("#keys", Static).update(self._hints())
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def annotate_heading(self, remark: str) -> None:
-        heading = text.line(self._heading, "bold") + text.plain(f"  {remark}", text.FAINT)
-        self.query_one("#heading", Static).update(heading)
+    def annotate_heading(self, remark: Text) -> None:
+        heading = text.line(self._heading, "bold") + Text("  ") + remark
+        self.query_one("#heading", Static).update(heading, layout=False)
 
     def action_back(self) -> None:
         if self.is_active:
             self.dismiss()
 
     def action_help(self) -> None:
-        self.app.push_screen(KeyHelp(self.KEYS | self.MORE_KEYS))
+        self.app.push_screen(KeyHelp(self.keys | self.MORE_KEYS))
 
 
 class KeyHelp(ModalScreen[None]):

@@ -6,9 +6,9 @@ import time
 
 from textual import events
 
-from roost.tui.app import RoostApp
+from roost.tui.app import RoostApp, TopApp
 from roost_protocol.records import AgentSettings
-from tests.harness import PATIENCE
+from tests.harness import BIN, PATIENCE, Peer
 
 
 class Tui:
@@ -51,8 +51,19 @@ class Tui:
 
 
 @contextlib.asynccontextmanager
-async def open_tui(world, model=None, size=(80, 24), **options):
+async def open_tui(world, model=None, size=(80, 24), top=False, **options):
     flags = AgentSettings("scripted", model.url) if model else AgentSettings()
-    app = RoostApp({"cwd": world.project, **options}, flags, world.env)
+    options = {"cwd": world.project, **options}
+    app = TopApp(options, world.env) if top else RoostApp(options, flags, world.env)
     async with app.run_test(size=size, notifications=True) as pilot:
         yield Tui(pilot)
+
+
+def start_agent(world, name, *words, cwd=None):
+    """A client of `roost mcp` with this name, after its handshake. It cannot ask its user."""
+    process = world.spawn(BIN / "roost", "mcp", *words, cwd=cwd or world.project)
+    agent = Peer(process.stdout, lambda data: (process.stdin.write(data), process.stdin.flush()))
+    client = {"name": name, "version": "1"}
+    agent.result("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
+    agent.notify("notifications/initialized")
+    return agent

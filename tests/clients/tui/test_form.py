@@ -125,30 +125,18 @@ async def test_it_shows_an_elicitation():
         "colours": {"type": "array", "items": {"anyOf": colours}},
         "size": TEXT | {"enum": ["s"], "enumNames": ["Small"]},
     }
-    app = Alone(lambda: Form.for_elicitation({"properties": members}, "Tell me"))
+    app = Alone(lambda: Form.for_elicitation({"properties": members}))
     async with app.run_test() as pilot:
         tui = Tui(pilot)
-        await tui.sees("Tell me", "Your name", "#f00 (Red) | #00f (Blue)", "s (Small)")
+        await tui.sees("Your name", "#f00 (Red) | #00f (Blue)", "s (Small)")
         await tui.press("down", "#", "0", "right", "enter")
         await tui.until(lambda: app.values)
     assert app.values == {"who": "Ada", "colours": ["#00f"]}
 
 
-async def test_it_shows_a_prompts_arguments():
-    wanted = [{"name": "style"}, {"name": "year", "description": "Any year", "required": True}]
-    app = Alone(lambda: Form.for_prompt(wanted, "Writes a poem"))
-    async with app.run_test() as pilot:
-        tui = Tui(pilot)
-        await tui.sees("year string required Any year", without="JSON")
-        await tui.press("enter", "7", "enter")
-        await tui.until(lambda: app.values)
-    assert app.values == {"year": "7"}
-
-
 async def test_a_question_without_fields_is_answered_by_enter():
-    app = Alone(lambda: Form.for_elicitation({"properties": {}}, "Go on?"))
+    app = Alone(lambda: Form.for_elicitation({"properties": {}}))
     async with app.run_test() as pilot:
         tui = Tui(pilot)
-        await tui.sees("Go on?", without="JSON")
         await tui.press("down", "enter")
         await tui.until(lambda: app.values == {})

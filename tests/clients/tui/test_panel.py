@@ -69,7 +69,7 @@ async def test_filters_then_removes_after_a_confirmation(world):
 
 async def test_restart_and_live_logs(world):
     journal = world.journal()
-    world.configure(s=fake("--stderr", "first words", *journal.option))
+    world.configure(s=fake("--stderr", "first words", *journal.option, share="project"))
     async with open_tui(world) as tui:
         await tui.enter("/mcp")
         await tui.sees(" connected ", "MCP servers", without="connecting")

@@ -1,0 +1,1 @@
+"""The dashboard: what the whole daemon is doing, live."""
