@@ -4,7 +4,7 @@
 fast. `codec`, `methods`, `events` and `records` are the msgspec wire types.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Raised when a client and a daemon of different releases can no longer talk.
 PROTOCOL_VERSION = 1

@@ -139,7 +139,7 @@ class Forwarder:
         )
         lease = self.session.leases.get(call.server)
         if lease and lease.server and lease.server.is_silent:
-            message += f"\nThe server may be stuck: {failures.stuck(call.server)}."
+            message += f"\nThe server may be stuck: {failures.stuck(lease.launch)}."
         raise RoostError(Code.TIMEOUT, message)
 
 

@@ -5,6 +5,7 @@ import functools
 import ipaddress
 import os
 import re
+import shlex
 from collections.abc import Hashable, Mapping
 from urllib.parse import urlsplit
 
@@ -115,6 +116,15 @@ class Launch:
         if self.url and not self.commands and not self.headers_helper:
             return self._environment.network_conditions
         return self._environment.conditions(self._inherited, frozenset(self.env) - self._inherited)
+
+    @property
+    def in_commands(self) -> str:
+        """How a `roost` command names this server, for a remedy."""
+        locations, path = self._locations, self.entry.source.path
+        is_usual = any(
+            path == e.path for e in (*locations.user_sources, *locations.project_sources)
+        )
+        return shlex.join([self.entry.name, *(() if is_usual else ("--config", path))])
 
     def fingerprint(self) -> Hashable:
         """Read afresh. It changes when the executable, a script or the folder is replaced."""

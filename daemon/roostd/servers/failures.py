@@ -1,7 +1,5 @@
 """Words a server's failures for the user. What the server wrote is scrubbed here."""
 
-import shlex
-
 from msgspec import Raw
 
 from roost_protocol.codec import ErrorBody
@@ -31,22 +29,22 @@ def note(name: str, error: str) -> str:
     return f"MCP server '{name}' failed: {error}"
 
 
-def stuck(name: str) -> str:
+def stuck(launch: Launch) -> str:
     return (
         "it has answered nothing since a call timed out. If it is not merely busy, "
-        f"`roost restart {shlex.quote(name)}` replaces it"
+        f"`roost restart {launch.in_commands}` replaces it"
     )
 
 
-def unavailable(
-    name: str, error: str, backoff_seconds: int = 0, *, needs_login: bool = False
-) -> RoostError:
+def keeps_failing(launch: Launch, seconds: int) -> str:
+    return (
+        f"\nIt keeps failing, so the next try is in {seconds} s. "
+        f"`roost restart {launch.in_commands}` tries now."
+    )
+
+
+def unavailable(name: str, error: str, *, needs_login: bool = False) -> RoostError:
     message = f"Server '{name}' is unavailable: {error}"
-    if backoff_seconds > 1:
-        message += (
-            f"\nIt keeps failing, so the next try is in {backoff_seconds} s. "
-            f"`roost restart {shlex.quote(name)}` tries now."
-        )
     return RoostError(Code.SERVER_UNAVAILABLE, message, NEEDS_LOGIN if needs_login else None)
 
 

@@ -229,7 +229,9 @@ class Server:
     def unavailable(self) -> RoostError:
         pause = 0 if self.is_running else math.ceil(self.backoff.seconds_left())
         error = self.error or "it was stopped."
-        return failures.unavailable(self.name, error, pause, needs_login=self.needs_login)
+        if pause > 1:
+            error += failures.keeps_failing(self.launch, pause)
+        return failures.unavailable(self.name, error, needs_login=self.needs_login)
 
     def _begin(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._lives.start(work)
@@ -280,7 +282,7 @@ class Server:
 
     async def _check_for_life(self, client: McpClient) -> None:
         """A server that is only busy looks the same as one that hangs, so neither is killed."""
-        reason = failures.stuck(self.name)
+        reason = failures.stuck(self.launch)
         timer = client.channel.loop.call_later(
             _STUCK_SECONDS, self._fire, Trigger.MISS_DEADLINE, reason
         )

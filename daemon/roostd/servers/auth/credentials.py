@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -121,7 +120,7 @@ class Credentials:
 
     @property
     def _command(self) -> str:
-        return f"`roost login {shlex.quote(self._written.entry.name)}`"
+        return f"`roost login {self._written.in_commands}`"
 
     def _needs_login(self, sentence: str) -> NoReply:
         return NoReply(f"{sentence} Run {self._command}", needs_login=True)
