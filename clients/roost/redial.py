@@ -10,7 +10,7 @@ from roost_protocol.errors import Code, RoostError
 WATCH_SECONDS = 0.5
 GREETING = "daemon.info"
 # The requests that open a session. An idle daemon may refuse them to make way for a better one.
-ATTACHING = ("session.start", "gateway.attach")
+ATTACHING = ("session.start", "gateway.attach", "gateway.serve")
 
 _PAUSES = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 

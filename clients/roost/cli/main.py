@@ -7,16 +7,23 @@ from argparse import Namespace
 from importlib import import_module
 
 from roost.cli import grammar
-from roost.cli.output import note
+from roost.cli.output import report_error
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import did_you_mean
 
-_USAGE_OR_CONFIG = (Code.CONFIG, Code.INVALID_PARAMS, Code.UNKNOWN_TOOL, Code.UNKNOWN_SERVER)
+_USAGE_OR_CONFIG = (
+    Code.CONFIG,
+    Code.INVALID_PARAMS,
+    Code.UNKNOWN_TOOL,
+    Code.UNKNOWN_SERVER,
+    Code.UNKNOWN_PROMPT,
+    Code.UNKNOWN_RESOURCE,
+    Code.UNKNOWN_SESSION,
+)
 _BRIEF = ("call:run", "tools:run")
 _HINTS = {
     "add": " Put `--` before the server's command.",
     "call": " Write a tool's arguments as key=value.",
-    "stop": " Did you mean 'daemon stop'?",
 }
 
 
@@ -29,7 +36,7 @@ def main() -> None:
         status = getattr(import_module(f"roost.cli.{module}"), function)(options)
         sys.stdout.flush()
     except RoostError as error:
-        note(f"roost: {error.message}")
+        report_error(error, as_json=getattr(options, "json", False))
         status = 2 if error.code in _USAGE_OR_CONFIG else 1
     except KeyboardInterrupt:
         status = 130
@@ -51,7 +58,7 @@ def _parse(words: list[str]) -> tuple[str, Namespace]:
         if unknown:
             parser.error(f"unrecognized arguments: {' '.join(unknown)}.{_HINTS.get(name, '')}")
         options.command_line = words[split + 1 :]
-        return grammar.COMMANDS[name].handler, options
+        return grammar.handler_of(name, options), options
 
     if words[:1] == ["help"]:
         return _parse([*words[1:2], "--help"])
