@@ -38,8 +38,8 @@ def test_status_shows_each_agents_copy_and_stop_picks_one(world):
     pids = [json_of(agent.call("mcp__f__whoami"))["pid"] for agent in agents]
     for shown in (world.cli("status"), world.cli("status", "--all", cwd=world.home)):
         _, first, second = shown.stdout.splitlines()
-        assert f" {pids[0]} " in first and f"claude {agents[0].id}" in first
-        assert f" {pids[1]} " in second and f"codex {agents[1].id}" in second
+        assert f" {pids[0]} " in first and f"{agents[0].id} claude" in first
+        assert f" {pids[1]} " in second and f"{agents[1].id} codex" in second
     assert "claude" not in world.cli("status", "--session", agents[1].id).stdout
     assert "f (2 copies)" in world.cli("restart", "f").stdout
     world.cli("stop", "f", "--session", agents[0].id)

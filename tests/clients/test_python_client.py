@@ -20,7 +20,17 @@ import pytest
 import roost
 from roost import AsyncClient, Code, RoostError
 from roost_protocol import PROTOCOL_VERSION, events, limits
-from tests.harness import BIN, PATIENCE, ROOT, fake, is_alive, json_of, text_of, wait_until
+from tests.harness import (
+    BIN,
+    PATIENCE,
+    ROOT,
+    fake,
+    is_alive,
+    json_of,
+    offering,
+    text_of,
+    wait_until,
+)
 
 EXAMPLES = re.findall(
     r"```python\n(.*?)```\n\n```text\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
@@ -97,6 +107,22 @@ def failure(function, *args, **kwargs):
 
 def first(client, kind):
     return next(event for event in client.events() if isinstance(event, kind))
+
+
+def test_resources_and_prompts(world, connect):
+    world.configure(a=offering("A"), b=offering("B", uris=("note://2",)))
+    session = start(world, connect())
+    listed = session.resources()
+    assert [(each.server, each.uri) for each in listed.resources] == [
+        ("a", "note://1"),
+        ("b", "note://2"),
+    ]
+    assert [each.uri_template for each in session.resources("b").templates] == ["row://B/{id}"]
+    assert session.read("row://B/7")["contents"][0]["text"] == "B"
+    assert failure(session.read, "nothing://").code == Code.UNKNOWN_RESOURCE
+    [prompt] = session.prompts("a")
+    assert session.prompt(prompt.name, {"who": "me"})["messages"][0]["content"]["text"] == "A"
+    assert failure(session.prompt, "mcp__a__nope").code == Code.UNKNOWN_PROMPT
 
 
 def listen(world):

@@ -81,6 +81,17 @@ def test_restart_and_stop_cover_every_copy_or_one_sessions(world):
         steering.request("servers.stop", name="f", used_by="s99")
 
 
+def test_restart_spares_the_sound_copies_when_one_has_failed(world):
+    world.configure(f=fake())
+    sound, unlucky = world.session(), world.session()
+    pid = pid_of(sound)
+    for is_all in (False, True):
+        with pytest.raises(RoostError):
+            unlucky.call("mcp__f__crash")
+        restarted = command(world).request("servers.restart", name="f", all=is_all)
+        assert len(restarted["copies"]) == 1 + is_all and (pid_of(sound) != pid) is is_all
+
+
 def test_a_server_of_an_agents_own_config_is_seen_and_steered_too(world):
     agent = world.session(config=world.write("own.json", {"mcpServers": {"f": fake()}}))
     before, steering = pid_of(agent), command(world)

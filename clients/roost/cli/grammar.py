@@ -114,6 +114,12 @@ def _status(parser: Parser) -> None:
     parser.add_argument("-a", "--all", action="store_true", help="what runs in every project")
 
 
+def _restart(parser: Parser) -> None:
+    parser.add_argument(
+        "-a", "--all", action="store_true", help="also sound copies, if some failed"
+    )
+
+
 def _pairs(parser: Parser) -> None:
     parser.add_argument(
         "pairs", nargs="*", default=[], metavar="key=value", help="key@=FILE reads a file"
@@ -248,7 +254,7 @@ COMMANDS = {
     "history": Command("history:run", "show finished calls", _any_server, _history, _here, _json),
     "trace": Command("trace:run", "show messages to and from servers", _any_server, _here, _json),
     "logs": Command("servers:logs", "show a server's stderr", _server, _logs, _copy, _session),
-    "restart": Command("servers:restart", "restart a server", _server, _copy, _session),
+    "restart": Command("servers:restart", "restart a server", _server, _restart, _copy, _session),
     "stop": Command("servers:stop", "stop a server", _any_server, _copy, _session),
     "add": Command("config:add", "add a server to the config", _server, _add, _json, _config),
     "remove": Command("config:remove", "remove a server from its file", _server, _json, _config),

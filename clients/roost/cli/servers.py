@@ -58,7 +58,14 @@ def _print_entry(entry: Json, options: Namespace) -> None:
 
 
 def restart(options: Namespace) -> int:
-    server = _steer("servers.restart", "Restarting", options)
+    with Progress() as progress, Client(on_event=print_notes) as client:
+        progress.label = f"Restarting {options.server}"
+        session = open_session(client, options)
+        server = session.request("servers.restart", **_target(options), all=options.all)
+        listing = session.request("servers.list", used_by=options.session)
+    copies = listing["others"] + [copy for each in listing["servers"] for copy in each["copies"]]
+    if sum(copy["name"] == options.server for copy in copies) > len(server["copies"]):
+        note("Copies that were sound keep running. To restart them too, add --all.")
     if options.json:
         write_json(server)
     else:
@@ -70,7 +77,9 @@ def restart(options: Namespace) -> int:
 def stop(options: Namespace) -> int:
     if options.server is None:
         raise usage_error("Name the server to stop. Did you mean 'daemon stop'?")
-    result = _steer("servers.stop", "Stopping", options)
+    with Progress() as progress, Client(on_event=print_notes) as client:
+        progress.label = f"Stopping {options.server}"
+        result = open_session(client, options).request("servers.stop", **_target(options))
     if options.json:
         write_json(result)
     elif result["stopped"]:
@@ -79,12 +88,6 @@ def stop(options: Namespace) -> int:
     else:
         note(f"Server '{options.server}' is not running in this project.")
     return 0
-
-
-def _steer(method: str, doing: str, options: Namespace) -> Json:
-    with Progress() as progress, Client(on_event=print_notes) as client:
-        progress.label = f"{doing} {options.server}"
-        return open_session(client, options).request(method, **_target(options))
 
 
 def _target(options: Namespace) -> Json:

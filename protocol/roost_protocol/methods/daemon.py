@@ -54,7 +54,7 @@ class Subscribed(Struct):
 class Subscribe(Params, kw_only=True):
     """Follows the events of all sessions, or of one, and first replays those after `since`.
 
-    `gap` is true if some of those are gone, or if `instance` is another daemon's.
+    `gap` is true if some of those are gone, or if `since` or `instance` is another daemon's.
     """
 
     method = "events.subscribe"

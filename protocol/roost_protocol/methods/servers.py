@@ -32,14 +32,16 @@ class AboutCopies(AboutServer, kw_only=True):
     used_by: str | None = None
 
 
-class RestartServer(AboutCopies):
+class RestartServer(AboutCopies, kw_only=True):
     """Stops a server's copies, starts them again and waits for the outcome.
 
-    Calls in flight fail.
+    Calls in flight fail. If some copies are failed or stuck, the others keep their state unless
+    `all` is set. The result's `copies` are those that were restarted.
     """
 
     method = "servers.restart"
     result = ServerStatus
+    all: bool = False
 
 
 class Stopped(Struct):

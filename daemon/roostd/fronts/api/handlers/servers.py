@@ -47,8 +47,12 @@ async def restart_server(request: Request, params: RestartServer) -> ServerStatu
     if needed:
         for server in copies.keys() - needed:
             server.stop(for_good=True)
-    await restart(needed or copies)
-    return status.describe(session, [params.name], await servers.rows(needed or copies))[0]
+    copies = needed or copies
+    ailing = {each: home for each, home in copies.items() if each.error or each.is_silent}
+    if ailing and not params.all:
+        copies = ailing
+    await restart(copies)
+    return status.describe(session, [params.name], await servers.rows(copies))[0]
 
 
 @handler
