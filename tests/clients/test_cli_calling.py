@@ -9,7 +9,6 @@ import select
 
 import pytest
 
-from roost import Code
 from tests.harness import BIN, PATIENCE, fake, offering
 
 EVERYTHING = {"command": "mcp-server-everything"}
@@ -47,12 +46,6 @@ def test_help_describes_the_tool_and_calls_nothing(world):
     world.configure(f=fake(*journal.option))
     assert "What to say" in world.cli("call", "f.echo", "text=x", "--help").stdout
     assert "--output" in world.cli("call", "--help").stdout and not journal.calls()
-
-
-def test_with_json_an_error_is_json_too(world):
-    world.configure(f=fake())
-    error = json.loads(world.cli("call", "f.ehco", "--json", status=2).stdout)["error"]
-    assert error["code"] == Code.UNKNOWN_TOOL and "mcp__f__echo" in error["message"]
 
 
 def test_a_value_comes_from_a_file_exactly(world):

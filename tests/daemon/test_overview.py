@@ -100,13 +100,13 @@ def test_a_server_of_an_agents_own_config_is_seen_and_steered_too(world):
 
 
 def test_a_crashed_copys_log_outlives_its_session(world):
-    world.configure(f=fake(env={"KEY": "hunter2hunter2"}))
+    world.configure(f=fake(env={"KEY": "hunter2hunter2"}, linger_seconds=0))
     session = world.session()
     session.call("mcp__f__stderr", {"text": "key is hunter2hunter2\n"})
     with pytest.raises(RoostError):
         session.call("mcp__f__crash")
     session.request("session.end")
-    wait_until(lambda: not overview(world)["servers"])
+    wait_until(lambda: not session.client.request("daemon.overview")["servers"])
     log = command(world).request("servers.logs", name="f")
     assert log["lines"] == ["key is ***", "about to crash"]
     assert log["entries"][-1]["is_mark"] and "7" in log["entries"][-1]["line"]

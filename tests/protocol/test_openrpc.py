@@ -124,8 +124,9 @@ def test_every_method_and_event_of_the_real_daemon_fits_its_schema(world):
     check("session.end")
     check("daemon.shutdown")
     peer.event("Goodbye")
-    # These need a provider or an agent's files, and have tests of their own.
-    assert not [name for name in unchecked if not name.startswith(("login.", "setup."))]
+    # These need a provider, an agent's files or a port, and have tests of their own.
+    elsewhere = ("login.", "setup.", "gateway.serve")
+    assert not [name for name in unchecked if not name.startswith(elsewhere)]
 
     assert {event["type"] for event in peer.events()} == EVENT_TYPES.keys()
     for event in peer.events():
