@@ -49,7 +49,7 @@ class Controller:
         self.daemon_events = Signal[events.Event](app, "daemon_events")
         self._app = app
         self._servers_are_stale = asyncio.Event()
-        self._questions = Questions(app, self.link)
+        self._questions = Questions(app, self.link, self.report)
 
     def attach(self) -> None:
         """Starts talking to the daemon, in the background."""
@@ -110,8 +110,8 @@ class Controller:
             self.report(f"Trusted {project}.")
 
     async def log_in(self, name: str, session: AsyncSession | None = None) -> None:
-        await log_in(self._app, session or await self.link.attached(), name)
-        self.report(f"Logged in to {name}.")
+        if await log_in(self._app, session or await self.link.attached(), name):
+            self.report(f"Logged in to {name}.")
 
     def _on_session_change(self) -> None:
         self._questions.withdraw_all()

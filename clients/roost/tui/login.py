@@ -1,5 +1,6 @@
 """Logs in to a server: opens its provider's page, and waits for the browser to come back."""
 
+import asyncio
 from typing import ClassVar
 
 from textual.app import App, ComposeResult
@@ -14,19 +15,28 @@ from roost.tui.editing import LineEditor
 from roost_protocol.errors import RoostError
 
 
-async def log_in(app: App[None], session: AsyncSession, name: str) -> None:
-    """Raises RoostError with the reason if the login fails, or if the user gives it up."""
+async def log_in(app: App[None], session: AsyncSession, name: str) -> bool:
+    """False if the user gives the login up. Raises RoostError with the reason if it fails."""
     client, started = session.client, await session.request("login.start", name=name)
     login_id, url = started["login_id"], started["url"]
-    dialog = _Waiting(client, name, login_id, url) if url else None
-    if dialog:
+    dialog, closed = _Waiting(client, name, login_id, url or ""), asyncio.Event()
+
+    def give_up(_: None) -> None:
+        closed.set()
+        client.notify("login.cancel", login_id=login_id)
+
+    if url:
         addresses.open_in_browser(url)
-        app.push_screen(dialog, lambda _: client.notify("login.cancel", login_id=login_id))
+        app.push_screen(dialog, give_up)
     try:
         await client.request("login.wait", login_id=login_id)
+    except RoostError:
+        if closed.is_set():
+            return False
+        raise
     finally:
-        if dialog:
-            dialog.withdraw()
+        dialog.withdraw()
+    return True
 
 
 class _Waiting(Dialog[None]):

@@ -1,6 +1,7 @@
 """Puts the daemon's approvals and elicitations to the user, one dialog at a time."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from textual.app import App
@@ -12,8 +13,8 @@ from roost_protocol.events import ApprovalRequested, ElicitationRequested, Event
 
 
 class Questions:
-    def __init__(self, app: App[None], link: Link) -> None:
-        self._app, self._link = app, link
+    def __init__(self, app: App[None], link: Link, report: Callable[[str], None]) -> None:
+        self._app, self._link, self._report = app, link, report
         self._open: dict[str, ApprovalRequested | ElicitationRequested] = {}  # Oldest first.
         self._arrived = asyncio.Event()
         self._shown: tuple[str, Dialog[Any]] | None = None
@@ -47,6 +48,11 @@ class Questions:
         else:
             outcome = await self._show(id, Elicitation.of(request))
             method, answer = "elicitation.answer", {"elicitation_id": id, **outcome}
+            if outcome["action"] == "accept" and request.params.get("mode") == "url":
+                # The browser may not start, and a terminal may not copy.
+                self._report(
+                    f"Server '{request.server}' expects you at {request.params.get('url')}"
+                )
         if self._open.pop(id, None) and (session := self._link.session):
             session.client.notify(method, **answer)
 

@@ -59,6 +59,23 @@ class View(Screen[None]):
         self.app.push_screen(KeyHelp(self.keys | self.MORE_KEYS))
 
 
+class Page(View):
+    """A styled text of modest length."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("j", "move(1)"), Binding("k", "move(-1)")]
+    KEYS: ClassVar[dict[str, str]] = {"↑↓ j k": "scroll"}
+
+    def __init__(self, heading: str, words: Text) -> None:
+        super().__init__(heading)
+        self._body = VerticalScroll(Static(words))
+
+    def compose_body(self) -> ComposeResult:
+        yield self._body
+
+    def action_move(self, rows: int) -> None:
+        self._body.scroll_relative(y=rows, animate=False)
+
+
 class KeyHelp(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,f1,enter", "close")]
 

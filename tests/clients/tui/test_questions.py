@@ -4,10 +4,10 @@ import contextlib
 import json
 
 import pytest
-from tests.daemon.auth.helpers import fetch, guard, redirect_of
 from textual import events
 
 from tests.clients.tui.driver import open_tui, start_agent
+from tests.daemon.auth.helpers import fetch, guard, redirect_of
 from tests.fakes.model_endpoint import Endpoint, call
 from tests.harness import fake, json_of
 
@@ -82,7 +82,7 @@ async def test_an_address_is_shown_whole_and_opened_only_on_consent(world, opene
         await tui.press("left", "enter")
         await tui.sees("Third")
         await tui.press("right", "enter")
-        await tui.sees("Finished")
+        await tui.sees("Finished", "expects you at https://ok.example/x")
         await tui.until(opened)
     assert [each["action"] for each in answers()] == ["cancel", "decline", "accept"]
     assert opened() == ["https://ok.example/x"]

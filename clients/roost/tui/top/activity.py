@@ -86,9 +86,7 @@ class Activity:
             text.plain(count(len(overview.sessions), "session")),
             text.plain(f"{cells.rate(self._watch.rates())[0]} calls/s"),
             text.plain(f"{overview.calls_in_flight:,} in flight"),
-            text.plain(
-                f"{overview.total_calls:,} calls, {overview.total_errors:,} not ok", text.FAINT
-            ),
+            text.plain(f"{overview.total_errors:,} of {overview.total_calls:,} not ok", text.FAINT),
             text.plain(f"up {duration(overview.daemon.uptime_seconds)}", text.FAINT),
         ]
         return text.plain(" · ", text.FAINT).join(filter(None, parts[:-2] if is_brief else parts))

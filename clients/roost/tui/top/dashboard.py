@@ -19,7 +19,7 @@ from roost.tui.top.inspection import Inspection, about
 from roost.tui.top.steering import Steering
 from roost.tui.top.table import Table
 from roost.tui.top.watch import Watch
-from roost.tui.view import WIDE_COLUMNS, View
+from roost.tui.view import WIDE_COLUMNS, Page, View
 
 _FILLING = "filling"
 _ACTIONS = {
@@ -203,7 +203,11 @@ class Dashboard(View):
             self._go_to(self._inspected)
         elif row is not None and self.is_active:
             heading = " of ".join(filter(None, (table.name, table.subject)))
-            self.app.push_screen(TextView(heading, Pager(table.whole(row))))
+            whole = table.whole(row)
+            view = (
+                TextView(heading, Pager(whole)) if isinstance(whole, str) else Page(heading, whole)
+            )
+            self.app.push_screen(view)
 
     def on_descendant_focus(self) -> None:
         if isinstance(self.focused, Table):

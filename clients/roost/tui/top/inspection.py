@@ -106,7 +106,7 @@ def _offers(name: str) -> Table[Offer]:
             least=20,
         ),
     ]
-    return Table(name, columns, keys=[lambda row: row.name], whole=lambda row: row.details().plain)
+    return Table(name, columns, keys=[lambda row: row.name], whole=lambda row: row.details())
 
 
 class _Envelope(Struct):

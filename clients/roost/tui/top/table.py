@@ -66,7 +66,7 @@ class Table(Widget, Generic[Row], can_focus=True):
         columns: Sequence[Column[Row]],
         *,
         keys: Sequence[Callable[[Row], Hashable]] = (),
-        whole: Callable[[Row], str] | None = None,
+        whole: Callable[[Row], str | Text] | None = None,
         newest: Literal["home", "end"] | None = None,
     ) -> None:
         super().__init__(name=name, id=name.lower())
