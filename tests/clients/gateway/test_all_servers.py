@@ -78,6 +78,18 @@ def test_a_uri_stays_as_it_is_unless_two_servers_have_it(world, version):
     assert missing["code"] == (-32602 if version == MODERN else -32002)
 
 
+def test_a_tools_app_is_read_from_its_own_server_though_nobody_lists_it(world):
+    def with_app(name, uri):
+        tool = {"name": "show", "inputSchema": {}, "_meta": {"ui": {"resourceUri": uri}}}
+        return offering(name, "--tools", world.write(f"{name}.json", [tool]))
+
+    world.configure(a=with_app("a", "ui://1"), b=with_app("b", "ui://1"), c=with_app("c", "ui://2"))
+    agent = Agent(world)
+    uris = [tool["_meta"]["ui"]["resourceUri"] for tool in agent.tools().values()]
+    assert uris == ["ui://a.roost/1", "ui://b.roost/1", "ui://2"]
+    assert [read(agent, uri)[1] for uri in uris] == ["a", "b", "c"]
+
+
 @both_eras
 def test_a_link_can_be_read_and_takes_no_uri_from_another_server(world, version):
     world.configure(a=offering("A", uris=["own://a"]), b=offering("B", uris=["own://b"]))

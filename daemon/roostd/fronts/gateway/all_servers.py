@@ -6,7 +6,7 @@ from typing import Any
 from roost_protocol.codec import EMPTY_OBJECT, Members
 from roost_protocol.errors import Code, RoostError
 from roostd.calls import lookup
-from roostd.fronts.gateway import listings, notes, results, search_mode
+from roostd.fronts.gateway import apps, listings, notes, results, search_mode
 from roostd.fronts.gateway.conversation import Asked, Conversation
 from roostd.fronts.gateway.task_routes import TaskRoutes
 from roostd.mcp import eras, kinds, wire
@@ -93,6 +93,9 @@ class AllServers:
             return self._aim_at_tool(call)
         if call.method in kinds.USED_BY:
             _require_name(call)
+            if call.method == kinds.READ and call.name.startswith("ui:"):
+                servers = apps.owners(self._session).get(call.name, ())
+                call.server = servers[0] if len(servers) == 1 else ""
             return conversation.forward(call)
         if call.method == wire.COMPLETE:
             return conversation.answer(_asked(call), lambda: self._complete(call))

@@ -65,6 +65,7 @@ class Gateway(Front):
         start = StartSession(**options, events=_EVENTS)
         self.session = daemon.start_session(start, client, is_agent=True)
         self._forwarder = daemon.forwarder_for(self.session)
+        self.calls = self._forwarder.calls
         self._stand_in: StandIn = (
             OneServer(self, request.server) if request.server else AllServers(self, request.search)
         )

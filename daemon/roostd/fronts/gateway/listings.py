@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct
 
 from roost_protocol.codec import Members
-from roostd.fronts.gateway import output_schemas
+from roostd.fronts.gateway import apps, output_schemas
 from roostd.mcp import eras, kinds, wire
 from roostd.sessions import resources
 from roostd.sessions.session import Session
@@ -61,7 +61,11 @@ _ANNOTATION_TYPES: dict[str, Any] = {
 def listing(session: Session, kind: kinds.Kind, era: eras.Era, extra: list[Any]) -> Raw:
     """A session's list under its own names. A view is encoded once for all who share it."""
     parts = []
-    contested = session.resources().contested if kind != kinds.PROMPTS else set()
+    contested: set[str] = set()
+    if kind != kinds.PROMPTS:
+        contested = (
+            apps.contested(session) if kind == kinds.TOOLS else session.resources().contested
+        )
     for view in session.offer(kind).views:
         has_tasks = session.era_of(view.server) is era
         key = (era, has_tasks)
@@ -79,7 +83,7 @@ def _adapt(view: View, route: Route, era: eras.Era, has_tasks: bool, contested: 
     kind, fields = view.kind, route.item.fields
     if kind == kinds.TOOLS:
         tool = adapt_tool(fields, era, has_tasks=has_tasks) | {"name": route.name}
-        return _with_aliased_app(tool, route.server, contested) if contested else tool
+        return apps.with_alias(tool, route.server, contested) if contested else tool
     name = resources.alias(route.server, route.name) if route.name in contested else route.name
     return {"name": route.item.key} | _adapt_item(fields) | {kind.key: name}
 
@@ -96,15 +100,6 @@ def _adapt_item(given: Members) -> dict[str, Any]:
         typed = (_well_typed(wire.members(each), _ARGUMENT_TYPES) for each in arguments)
         fields["arguments"] = [each for each in typed if "name" in each]
     return fields
-
-
-def _with_aliased_app(tool: dict[str, Any], server: str, contested: set[str]) -> dict[str, Any]:
-    meta = wire.read(tool.get("_meta"), dict) or {}
-    for holder, key in ((meta.get("ui"), "resourceUri"), (meta, "ui/resourceUri")):
-        if isinstance(holder, dict) and (uri := str(holder.get(key))) in contested:
-            holder[key] = resources.alias(server, uri)
-            tool["_meta"] = meta
-    return tool
 
 
 def adapt_tool(given: Members, era: eras.Era, *, has_tasks: bool) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from roostd.fronts.gateway import patterns
 
 # The validator recurses through schemas, references and alternatives, on a stack that is small.
 _MOST_SCHEMAS, _MOST_DEPTH = 1000, 150
+_MOST_VALUES = 20_000
 
 _Path = tuple[str, ...]
 _NUMBER = (int, float)
@@ -41,6 +42,8 @@ _UNSUPPORTED |= {f"format{x}{m}" for x in ("", "Exclusive") for m in ("Minimum",
 
 
 def compiles(root: dict[str, Any]) -> bool:
+    if _is_vast_or_has_names(root):
+        return False
     schemas: dict[_Path, object] = {}
     waiting: list[tuple[_Path, object]] = [((), root)]
     for path, schema in waiting:
@@ -50,7 +53,7 @@ def compiles(root: dict[str, Any]) -> bool:
         if isinstance(schema, dict):
             waiting += (((*path, *step), part) for step, part in _parts(schema))
     is_known = re.fullmatch(_DIALECT, root["$schema"]) if "$schema" in root else True
-    return bool(is_known) and not _has_names(root) and _references_resolve(schemas)
+    return bool(is_known) and _references_resolve(schemas)
 
 
 def _parts(schema: dict[str, Any]) -> Iterator[tuple[_Path, object]]:
@@ -86,9 +89,11 @@ def _is_sound(schema: object) -> bool:
     )
 
 
-def _has_names(root: dict[str, Any]) -> bool:
+def _is_vast_or_has_names(root: dict[str, Any]) -> bool:
     waiting: list[object] = [root]
     for node in waiting:
+        if len(waiting) > _MOST_VALUES:
+            return True
         if isinstance(node, dict) and any(isinstance(node.get(key), str) for key in _NAMES):
             return True
         if isinstance(node, dict | list):

@@ -42,9 +42,11 @@ class HttpChannel:
         self.pid = pid
         self.era = era
         self.used_at = time.monotonic()
+        self.has_answered = False  # With a result: else the agent has no session to keep.
         # For what belongs to no request. It waits here while the agent has no GET open.
         self._news = Stream()
         self._is_heard = False
+        self._discovery = 0
         self._keys = itertools.count(1)
         self._open: dict[Hashable, tuple[RequestId, Stream]] = {}
         self.gateway = Gateway(daemon, self, request)
@@ -52,13 +54,15 @@ class HttpChannel:
 
     @property
     def is_busy(self) -> bool:
-        return self._is_heard or bool(self.gateway.serving)
+        return self._is_heard or bool(self.gateway.serving or self.gateway.calls)
 
     @contextlib.contextmanager
     def serving(self, request_id: RequestId, message: Message, size: int) -> Iterator[Stream]:
         """Yields the stream for a request. To leave it early cancels only in the modern era."""
         key, stream, method = next(self._keys), Stream(), message.method or ""
         self._open[key] = (request_id, stream)
+        if method == wire.DISCOVER:
+            self._discovery = key
         if self.gateway.admit(key, method, size):
             self.gateway.on_request(key, method, message.params, None)
         try:
@@ -95,6 +99,7 @@ class HttpChannel:
 
     def send(self, message: Outgoing, within: Hashable = None) -> None:
         if isinstance(message, Response | Failure):
+            self.has_answered |= isinstance(message, Response)
             if found := self._open.pop(message.id, None):
                 line = encode_line(replace(message, id=found[0]))
                 found[1].end(line, self._status_of(message))
@@ -115,9 +120,11 @@ class HttpChannel:
             found[1].end()
 
     def _status_of(self, reply: Response | Failure) -> int:
-        if isinstance(reply, Failure) and self.era.is_modern:
-            return _MODERN_STATUSES.get(wire.dig(reply.error, "code"), 200)
-        return 200
+        if not (isinstance(reply, Failure) and self.era.is_modern):
+            return 200
+        if reply.id == self._discovery:  # As from a legacy server: the agent tries `initialize`.
+            return 400
+        return _MODERN_STATUSES.get(wire.dig(reply.error, "code"), 200)
 
 
 def _as_subscription_of(request_id: RequestId, message: Outgoing) -> Outgoing:

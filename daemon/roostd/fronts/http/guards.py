@@ -16,7 +16,7 @@ _VERSION_HEADER = "MCP-Protocol-Version"
 
 
 class Rejection(RoostError):
-    """An error with the HTTP status that goes with it. Any other is a 400."""
+    """An error with the HTTP status that goes with it."""
 
     def __init__(self, status: int, message: str, code: int = Code.INVALID_REQUEST) -> None:
         super().__init__(code, message)
@@ -25,7 +25,8 @@ class Rejection(RoostError):
 
 def response_for(error: RoostError, request_id: RequestId | None = None) -> web.Response:
     body = encode_line(Failure(UNSET if request_id is None else request_id, error.to_wire()))
-    status = error.status if isinstance(error, Rejection) else 400
+    usual = 503 if error.code in (Code.DAEMON_UNAVAILABLE, Code.CONFIG) else 400
+    status = error.status if isinstance(error, Rejection) else usual
     return web.Response(status=status, body=body, content_type="application/json")
 
 

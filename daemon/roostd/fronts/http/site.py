@@ -7,13 +7,14 @@ import asyncio
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Callable, Hashable
 
 import msgspec
 from aiohttp import web
 
 from roost_protocol import limits
-from roost_protocol.codec import Members, Message, RequestId, decode_message
+from roost_protocol.codec import Message, RequestId, decode_message
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import Info
 from roost_protocol.methods.gateway import ServeGateway
@@ -27,7 +28,6 @@ from roostd.rpc import refusals
 
 _SESSION_HEADER = "Mcp-Session-Id"
 _LAST_REPLIES_SECONDS = 1
-_NO_SESSION = Rejection(404, "This session has ended. Send `initialize` to begin another.")
 
 
 class Site:
@@ -58,7 +58,11 @@ class Site:
             await web.UnixSite(runner, path).start()
             os.chmod(path, 0o600)
             on_listening(path)
-            await asyncio.Future()
+            while True:
+                await asyncio.sleep(limits.HTTP_IDLE_SECONDS / 10)
+                for key, used_at in self._idle().items():
+                    if time.monotonic() - used_at > limits.HTTP_IDLE_SECONDS:
+                        self._end(key, "The session was idle for too long.")
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(path)
@@ -73,13 +77,13 @@ class Site:
                 return await self._post(request, await _read(request))
             if request.method not in ("GET", "DELETE") or _SESSION_HEADER not in request.headers:
                 raise Rejection(405, "Use POST. GET and DELETE are for a session.")
-            channel = self._session_of(request)
+            session_id = self._session_id(request)
         except RoostError as error:
             return guards.response_for(error)
         if request.method == "DELETE":
-            self._end(request.headers[_SESSION_HEADER], "The session was ended.")
+            self._end(session_id, "The session was ended.")
             return web.Response()
-        with channel.hearing() as stream:
+        with self._channels[session_id].hearing() as stream:
             return await stream.respond_with_events(request, {})
 
     async def _post(self, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
@@ -90,53 +94,57 @@ class Site:
             if message.method is None and message.result is None and message.error is None:
                 raise RoostError(Code.INVALID_REQUEST, 'The request has no "method".')
             if _SESSION_HEADER in request.headers:
-                self._session_of(request).take(message)
+                self._channels[self._session_id(request)].take(message)
             return web.Response(status=202)
         if not isinstance(message.id, RequestId):
             raise refusals.FRACTIONAL_ID
         try:
-            channel, headers = self._channel_for(request, message)
+            return await self._serve(request, message.id, message, len(body))
         except RoostError as error:
             return guards.response_for(error, message.id)
-        with channel.serving(message.id, message, len(body)) as stream:
-            return await stream.respond(request, headers)
 
-    def _channel_for(
-        self, request: web.BaseRequest, message: Message
-    ) -> tuple[HttpChannel, dict[str, str]]:
-        """Also returns the headers for the response."""
-        params = wire.members(message.params)
+    async def _serve(
+        self, request: web.BaseRequest, request_id: RequestId, message: Message, size: int
+    ) -> web.StreamResponse:
+        params, headers = wire.members(message.params), {}
         meta = wire.members(params.get("_meta"))
-        if guards.era_of(request, meta).is_modern:
-            channel = self._modern_channel(meta)
-            guards.check_mirrors(request, message.method or "", params, channel.gateway.session)
-            return channel, {}
-        if message.method != wire.INITIALIZE:
-            return self._session_of(request), {}
-        session_id = secrets.token_urlsafe()
-        return self._add(session_id, eras.LEGACY), {_SESSION_HEADER: session_id}
+        era = guards.era_of(request, meta)
+        key: Hashable
+        if era.is_modern:
+            key = eras.Hello.of({}, wire.read(meta.get(eras.CLIENT_INFO_KEY), dict))
+        elif message.method == wire.INITIALIZE:
+            key = headers[_SESSION_HEADER] = secrets.token_urlsafe()
+        else:
+            key = self._session_id(request)
+        channel = self._channels.get(key) or self._add(key, era)
+        try:
+            if era.is_modern:
+                guards.check_mirrors(request, message.method or "", params, channel.gateway.session)
+            with channel.serving(request_id, message, size) as stream:
+                return await stream.respond(request, headers)
+        finally:
+            if not (channel.has_answered or channel.is_busy) and self._channels.get(key) is channel:
+                self._end(key, "The session never began.")
 
-    def _modern_channel(self, meta: Members) -> HttpChannel:
-        key = eras.Hello.of({}, wire.read(meta.get(eras.CLIENT_INFO_KEY), dict))
-        return self._channels.get(key) or self._add(key, eras.MODERN)
-
-    def _session_of(self, request: web.BaseRequest) -> HttpChannel:
+    def _session_id(self, request: web.BaseRequest) -> str:
         if _SESSION_HEADER not in request.headers:
             raise Rejection(400, f"The request has no {_SESSION_HEADER}. Send `initialize` first.")
-        if channel := self._channels.get(request.headers[_SESSION_HEADER]):
-            return channel
-        raise _NO_SESSION
+        if (session_id := request.headers[_SESSION_HEADER]) not in self._channels:
+            raise Rejection(404, "This session has ended. Send `initialize` to begin another.")
+        return session_id
 
     def _add(self, key: Hashable, era: eras.Era) -> HttpChannel:
-        """An agent need not say that it has gone, so the one unused for longest makes room."""
         if len(self._channels) >= limits.HTTP_SESSIONS:
-            idle = {key: each.used_at for key, each in self._channels.items() if not each.is_busy}
-            if not idle:
+            if not (idle := self._idle()):
                 full = f"This URL has reached its limit of {limits.HTTP_SESSIONS} sessions."
                 raise Rejection(503, f"{full} Close some.", Code.LIMIT)
             self._end(min(idle, key=idle.__getitem__), "It made room for another session.")
         self._channels[key] = self._new_channel(era)
         return self._channels[key]
+
+    def _idle(self) -> dict[Hashable, float]:
+        """The sessions that may be ended, and since when. An agent need not say it has gone."""
+        return {key: each.used_at for key, each in self._channels.items() if not each.is_busy}
 
     def _new_channel(self, era: eras.Era) -> HttpChannel:
         return HttpChannel(self._daemon, self._pid, self._request, era, self._on_note)
