@@ -164,6 +164,20 @@ async def test_calls_hold_still_while_they_are_read(world):
         await tui.sees("s.new", without="s.old")
 
 
+async def test_the_trace_keeps_few_of_large_messages(world):
+    world.configure(s=fake())
+    agent = start_agent(world, "codex", "s")
+    use(agent, "echo")
+    async with open_tui(world, top=True) as tui:
+        await tui.sees("connected codex")
+        await tui.press("t")
+        await tui.sees("Waiting for a message")
+        for _ in range(12):
+            use(agent, "big", size=1_000_000)
+        use(agent, "echo", text="last")
+        await tui.sees('"name":"echo"', "16 of 16")  # Seven large calls, and the last.
+
+
 async def test_escapes_and_markup_stay_text(world):
     nasty = "\x1b[2J[/b]"
     tools = [{"name": nasty, "description": nasty, "inputSchema": {}}]

@@ -18,6 +18,7 @@ POLL_SECONDS = 1.0
 TREND_POLLS = 15
 _PAST_CALLS = 200
 _KEPT_MESSAGES = 500
+_KEPT_CHARACTERS = 8_000_000
 
 
 class Watch:
@@ -27,7 +28,8 @@ class Watch:
         self.overview: Overview | None = None
         self.past = PastCalls([], 0, [])
         self.problem = ""  # Why there is no overview.
-        self.traced: deque[Trace] = deque(maxlen=_KEPT_MESSAGES)
+        self.traced: deque[Trace] = deque()
+        self._traced_characters = 0
         self._env, self._on_change = env, on_change
         self._client: AsyncClient | None = None
         self._rates: dict[str, deque[float]] = {}
@@ -46,6 +48,7 @@ class Watch:
 
     def stop_tracing(self) -> None:
         self.traced.clear()
+        self._traced_characters = 0
         if self._client:
             self._client.notify("trace.stop")
 
@@ -74,6 +77,9 @@ class Watch:
     def _hear(self, event: dict[str, Any]) -> None:
         if event["type"] == "Trace":
             self.traced.append(typed(event, Trace))
+            self._traced_characters += len(event["text"])
+            while len(self.traced) > _KEPT_MESSAGES or self._traced_characters > _KEPT_CHARACTERS:
+                self._traced_characters -= len(self.traced.popleft().text)
 
     async def _poll(self, client: AsyncClient) -> None:
         try:
