@@ -65,8 +65,9 @@ class Resource(Struct, rename="camel"):
 class Copy(Struct, kw_only=True):
     """One process or connection of an entry. Its `id` lasts through restarts.
 
-    `project` is null if all projects share it. `sessions` has the ids of those that rely on it, and
-    `agents` their clients' names. `calls` counts those that ended, and `errors` those not ok.
+    `project` is null if all projects share it, and `source` is its entry's file. `sessions` has the
+    ids of those that rely on it, and `agents` their clients' names. `calls` counts those that
+    ended, and `errors` those that were not ok.
     """
 
     id: str
@@ -74,6 +75,7 @@ class Copy(Struct, kw_only=True):
     project: str | None
     state: ServerState
     role: Role
+    source: str = ""
     error: str | None = None
     needs_login: bool = False
     protocol: str | None = None

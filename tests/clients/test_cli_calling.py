@@ -9,6 +9,7 @@ import select
 
 import pytest
 
+from roost import Code
 from tests.harness import BIN, PATIENCE, fake, offering
 
 EVERYTHING = {"command": "mcp-server-everything"}
@@ -41,11 +42,25 @@ def test_a_failed_servers_tool_is_not_mistaken_for_anothers(world):
     assert "'git'" in world.cli("call", "git_push", status=1).stderr
 
 
+def test_an_unknown_name_gets_its_likely_cause(world):
+    world.configure(f=fake(), broken={"command": "no-such-program"})
+    world.write("project/.mcp.json", {"mcpServers": {"local": fake()}})
+    assert "Did you mean 'echo'?" in world.cli("call", "ehco", status=2).stderr
+    assert "has failed may have it" in world.cli("call", "zzz", status=2).stderr
+    assert "Its server is skipped" in world.cli("call", "local.echo", status=2).stderr
+
+
 def test_help_describes_the_tool_and_calls_nothing(world):
     journal = world.journal()
     world.configure(f=fake(*journal.option))
     assert "What to say" in world.cli("call", "f.echo", "text=x", "--help").stdout
     assert "--output" in world.cli("call", "--help").stdout and not journal.calls()
+
+
+def test_with_json_an_error_is_json_too(world):
+    world.configure(f=fake())
+    error = json.loads(world.cli("call", "f.ehco", "--json", status=2).stdout)["error"]
+    assert error["code"] == Code.UNKNOWN_TOOL and "Did you mean 'f.echo'?" in error["message"]
 
 
 def test_a_value_comes_from_a_file_exactly(world):
@@ -81,7 +96,7 @@ def test_resources_and_prompts_of_several_servers(world):
     listed = world.cli("resources")
     assert "note://b.roost/1" in listed.stdout and "row://A/{id}" in listed.stdout
     assert "no-such-program" in listed.stderr
-    assert "Say which" in world.cli("read", "note://1", status=None).stderr
+    assert "Say which" in world.cli("read", "note://1", status=2).stderr
     assert world.cli("read", "note://b.roost/1").stdout == "B\n"
     assert world.cli("read", "note://1", "--server", "a").stdout == "A\n"
     assert world.cli("prompts", "b").stdout.split() == ["mcp__b__greet", "[who=]"]

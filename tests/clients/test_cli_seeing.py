@@ -49,6 +49,13 @@ def test_status_shows_each_agents_copy_and_stop_picks_one(world):
     assert not is_alive(left["pid"]) and "not running" in world.cli("stop", "f").stderr
 
 
+def test_status_tells_a_copy_of_another_config_from_the_entry_of_that_name(world):
+    world.configure(f=fake())
+    world.session(config=world.write("own.json", {"mcpServers": {"f": fake("--stderr", "x")}}))
+    _, own, other = world.cli("status").stdout.splitlines()
+    assert "idle" in own and "connected" in other and other.endswith("from ~/own.json")
+
+
 def test_logs_can_be_cut_short_and_show_a_reply_that_matched_no_request(world):
     world.configure(f=fake("--stderr", "first"))
     stray = '{"jsonrpc":"2.0","id":"nobody","result":{}}\n'

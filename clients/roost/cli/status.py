@@ -65,8 +65,8 @@ def _show_daemon(client: Client, options: Namespace) -> None:
 
 def _rows_of(server: Json) -> list[Json]:
     """A row for each copy. The entry has one of its own if it has none, or cannot start now."""
-    rows = [server | copy for copy in server["copies"]]
-    if len(rows) == 1:
+    rows = [server | c if c["source"] == server["source"] else c for c in server["copies"]]
+    if len(rows) == 1 and "url" in rows[0]:
         rows[0]["tool_count"] = server["tool_count"]  # That is after the session's filters.
     is_shown = any(
         (row["state"], row["error"]) == (server["state"], server["error"]) for row in rows
@@ -103,5 +103,5 @@ def _cells(row: Json) -> dict[str, Cell]:
         "MEMORY": "-" if memory is None else size(memory),
         "PROJECT": short_path(row.get("project") or "(all)"),
         "SESSIONS": ", ".join(f"{id_} {agent}".strip() for agent, id_ in users) or (unused, DIM),
-        "TARGET": target_of(row) if "url" in row else ("(from another config)", DIM),
+        "TARGET": target_of(row) if "url" in row else (f"from {short_path(row['source'])}", DIM),
     }

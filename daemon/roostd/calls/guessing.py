@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterable
 
 from roost_protocol.errors import Code, RoostError
+from roost_protocol.text import did_you_mean
 from roostd.calls import lookup
 from roostd.mcp import kinds
 from roostd.mcp.kinds import Kind
@@ -61,8 +62,19 @@ async def _candidates(session: Session, kind: Kind, name: str) -> list[Route]:
         await asyncio.gather(*(_try_to_learn(session, kind, each) for each in servers))
         routes = [route for route in session.offer(kind).routes.values() if route.item.key == name]
     if not routes:
-        raise failure or lookup.unknown(session, kind, session.offer(kind), name)
+        raise failure or _unknown(session, kind, name)
     return routes
+
+
+def _unknown(session: Session, kind: Kind, name: str) -> RoostError:
+    """It suggests a name of the form that was typed."""
+    offer, hint = session.offer(kind), ""
+    if not name.startswith("mcp__"):
+        form = "{}.{}" if "." in name else "{1}"
+        hint = did_you_mean(name, (form.format(e.server, e.item.key) for e in offer.listed()))
+        if not hint and any(lease.error for lease in session.leases.values()):
+            hint = " A server that has failed may have it: see `roost status`."
+    return lookup.unknown(session, kind, offer, name, hint)
 
 
 def _is_enabled(session: Session, servers: list[str]) -> bool:
@@ -86,7 +98,7 @@ async def _learn(session: Session, kind: Kind, server: str, name: str) -> None:
     await lookup.learn(session, kind, server)
     is_known = name in session.offer(kind).routes or _spelt_otherwise(session, kind, name, [server])
     if not is_known:
-        await session.lease(server).catch_up(kind)
+        await session.lease(server).look_again(kind)
 
 
 async def _try_to_learn(session: Session, kind: Kind, server: str) -> None:

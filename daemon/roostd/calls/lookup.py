@@ -1,6 +1,7 @@
 """Finds the server behind a call's name or URI and the verdict on it, or says why there is none."""
 
 import asyncio
+from collections.abc import Iterable
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import did_you_mean
@@ -141,13 +142,19 @@ def _route_in_turn(session: Session, frozen: Offer, name: str) -> Route:
     raise unknown(session, kinds.TOOLS, frozen, name)
 
 
-def unknown(session: Session, kind: Kind, offer: Offer, name: str) -> RoostError:
+def unknown(session: Session, kind: Kind, offer: Offer, name: str, hint: str = "") -> RoostError:
     config, style = session.config, session.style
-    hint = did_you_mean(name, (route.name for route in offer.listed()))
+
+    def is_meant(servers: Iterable[str]) -> bool:
+        servers = list(servers)
+        is_dotted = any(name.startswith(f"{server}.") for server in servers)
+        return is_dotted or bool(naming.possible_owners(style, name, servers))
+
+    hint = hint or did_you_mean(name, (route.name for route in offer.listed()))
     if not hint:
         prefixes = [f"{style.prefix(server)}…" for server in list(session.leases)[:8]]
         hint = f" Names look like {', '.join(prefixes)}; `roost {kind.noun}s` lists them."
-    if cause := config.hint_for(lambda names: naming.possible_owners(style, name, names)):
+    if cause := config.hint_for(is_meant):
         hint = f" {cause}"
     elif not session.leases:
         hint = " " + (" ".join(config.notes) or "No server is configured: see `roost add`.")

@@ -59,6 +59,7 @@ class Status:
             id=tally.id,
             name=server.name,
             project=sharing.project,
+            source=server.launch.entry.source.path,
             state=states.PUBLIC[server.state],
             role=sharing.role_of(server),
             error=server.error,
@@ -97,7 +98,8 @@ def _describe(session: Session, name: str, rows: dict[Server, Copy]) -> ServerSt
     """The row is that of the session's own copy, or else of the liveliest that another has."""
     lease = session.leases.get(name)
     own = lease.server if lease else None
-    main = max(rows, key=lambda server: (server is own, server.is_running), default=None)
+    alike = (e for e in rows if not lease or e.launch.entry.source == lease.launch.entry.source)
+    main = max(alike, key=lambda server: (server is own, server.is_running), default=None)
     launch = main.launch if main and not lease else session.lease(name).launch
     status = ServerStatus(
         **msgspec.structs.asdict(launch.entry.shown),
