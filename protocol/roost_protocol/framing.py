@@ -48,6 +48,11 @@ class LineBuffer:
         self._partial = bytearray()
         self._dropping: Oversized | None = None
 
+    @property
+    def partial(self) -> bytearray:
+        """The start of a line that has not ended yet."""
+        return self._partial
+
     def feed(self, chunk: bytes) -> list[Line | Oversized]:
         lines: list[Line | Oversized] = []
         if b"\n" not in chunk:

@@ -33,6 +33,32 @@ class Ledger:
         self._lasting: dict[Hashable, str] = {}
         self._effects: dict[str, str] = {}
 
+    @classmethod
+    def resumed(cls, replay: list[str], last_question: int) -> Ledger:
+        """The ledger whose `replay` that is."""
+        ledger = cls()
+        ledger.last_question = last_question
+        for line in replay:
+            match _parse(line):
+                case {"method": "subscriptions/listen", "id": int(key) | str(key)}:
+                    ledger._lasting[key] = line
+                case _:
+                    ledger._take_effect(line)
+        return ledger
+
+    @classmethod
+    def from_record(cls, record: list[Any]) -> tuple[Ledger, int, int]:
+        ledger = cls()
+        handled, written, opened, lasting, *rest = record
+        ledger.open, ledger._lasting = dict(opened), dict(lasting)
+        ledger._effects, ledger.questions, ledger.last_question = rest
+        return ledger, handled, written
+
+    def record(self, handled: int, written: int) -> tuple[object, ...]:
+        """For a spool, of whose inbox and outbox the ledger accounts for that many bytes."""
+        by_id = [*self.open.items()], [*self._lasting.items()]
+        return handled, written, *by_id, self._effects, self.questions, self.last_question
+
     @property
     def replay(self) -> list[str]:
         """The lines that bring a new daemon up to date."""
@@ -59,7 +85,7 @@ class Ledger:
             self._take_effect(line)
 
     def _take_effect(self, line: str) -> None:
-        match json.loads(line, parse_int=str):
+        match _parse(line):
             case {"method": "initialize"}:
                 self._effects["opening"] = line
             case {"method": "server/discover"}:
@@ -70,3 +96,10 @@ class Ledger:
                 self._effects[f"resource {uri}"] = line
             case {"method": "resources/unsubscribe", "params": {"uri": uri}}:
                 self._effects.pop(f"resource {uri}", None)
+
+
+def _parse(line: str) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None

@@ -49,6 +49,8 @@ def main() -> None:
 def _parse(words: list[str]) -> tuple[str, Namespace]:
     if words[:1] == ["__complete"]:
         return "completion:complete", Namespace(words=words[1:])
+    if words[:1] == ["__resume"]:
+        return "gateway:resume", Namespace(words=words[1:])
     if words and words[0] in grammar.COMMANDS:
         name, *words = words
         # What follows `--` is a server's command line, with options of its own.

@@ -15,7 +15,7 @@ from roostd.daemon import Daemon
 from roostd.fronts.channel import SocketChannel
 from roostd.fronts.opening import Opening
 from roostd.host.descriptors import credentials
-from roostd.host.hangups import Hangups
+from roostd.host.readiness import Readiness
 from roostd.rpc import refusals
 from roostd.tasks import Tasks
 
@@ -30,10 +30,10 @@ class Acceptor:
         self._loop = asyncio.get_running_loop()
         self._listening = listening
         self._daemon = daemon
-        self._hangups = Hangups()
+        self._readiness = Readiness()
         self._channels: set[SocketChannel] = set()
         # Clients must leave descriptors over, or no server could be started, nor even stopped.
-        self._most_clients = min(limits.CLIENTS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        self._most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         listening.setblocking(False)
         self._tasks = Tasks("acceptor")
         self._accepting = self._tasks.start(self._accept())
@@ -69,12 +69,13 @@ class Acceptor:
             log.warning("refused a client of another user", uid=uid)
             client.close()
             return
-        if len(self._channels) >= self._most_clients:
-            full = f"The daemon has reached its limit of {self._most_clients} clients. Close some."
+        count, taken = len(self._channels), sum(each.descriptors for each in self._channels)
+        if count >= limits.CLIENTS or taken >= self._most_descriptors:
+            full = f"The daemon has reached its limit of {count} clients. Close some."
             with client, contextlib.suppress(OSError):
                 client.send(encode_line(refusals.failure(None, RoostError(Code.LIMIT, full))))
             return
-        channel = SocketChannel(self._hangups, pid)
+        channel = SocketChannel(self._readiness, pid)
         channel.peer = Opening(self._daemon, channel)
         await self._loop.connect_accepted_socket(lambda: channel, client)
         self._channels.add(channel)

@@ -10,7 +10,7 @@ from roost_protocol import limits
 from roost_protocol.codec import Outgoing, encode_parts
 from roost_protocol.framing import Line, Oversized
 from roostd.host import memory
-from roostd.host.hangups import Hangups
+from roostd.host.readiness import Readiness
 from roostd.rpc.lines import LineReader
 
 log = structlog.get_logger()
@@ -32,18 +32,19 @@ class Reader(Protocol):
 class SocketChannel(LineReader):
     peer: Reader
 
-    def __init__(self, hangups: Hangups, pid: int) -> None:
+    def __init__(self, readiness: Readiness, pid: int) -> None:
         super().__init__()
         self.pid = pid
         self.closed: asyncio.Future[None] = self.loop.create_future()
-        self._hangups = hangups
+        self.readiness = readiness
+        self.descriptors = 1  # How many the client takes up.
         self._is_behind = False
         self._event_bytes_behind = 0
         self._has_input_ended = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._descriptor = transport.get_extra_info("socket").fileno()
+        self.descriptor: int = transport.get_extra_info("socket").fileno()
         self.transport.set_write_buffer_limits(high=limits.BACKLOG_PAUSE_BYTES)
 
     def lines_received(self, lines: list[Line | Oversized]) -> None:
@@ -81,13 +82,13 @@ class SocketChannel(LineReader):
         if not self._has_input_ended:
             self._has_input_ended = True
             self.flush()
-            self._hangups.watch(self._descriptor, self.transport.abort)
+            self.readiness.watch(self.descriptor, 0, self.transport.abort)
             self.peer.end_of_input()
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.discard_input()
-        self._hangups.forget(self._descriptor)
+        self.readiness.forget(self.descriptor)
         self.peer.disconnected()
         self.closed.set_result(None)
         memory.tidy_soon()

@@ -9,6 +9,7 @@ from msgspec import Raw
 from roost_protocol.codec import Message, RequestId
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, Oversized, salvage_id
+from roost_protocol.ledger import Ledger
 from roostd.daemon import Daemon
 from roostd.rpc import refusals
 from roostd.rpc.errors import NoReply
@@ -28,6 +29,7 @@ class Front(Peer):
     def __init__(self, daemon: Daemon, channel: ClientChannel) -> None:
         super().__init__(channel)
         self.daemon = daemon
+        self.ledger: Ledger | None = None  # Kept for a conversation that outlives the daemon.
         self.has_input_ended = self._awaits_config = False
         self._backlog: deque[tuple[_Place, Hashable, str, Raw]] = deque()
 
@@ -43,6 +45,8 @@ class Front(Peer):
         super().receive_lines(lines)
 
     def on_request(self, key: Hashable, method: str, params: Raw, within: int | None) -> None:
+        if self.ledger and isinstance(key, RequestId):
+            self.ledger.note_request(key, method, params)
         # Requests begin in the order in which they came, so that one may rely on the one before.
         is_held = self._backlog or self.unstarted or self.daemon.watcher.is_settling
         if is_held and method != "request.cancel":
@@ -52,6 +56,11 @@ class Front(Peer):
         else:
             self.serving[key] = _DISPATCHING
             self._dispatch(key, method, params)
+
+    def cancel(self, key: Hashable, error: RoostError | None = None) -> bool:
+        if self.ledger and error is None:
+            self.ledger.note_end(key)
+        return super().cancel(key, error)
 
     def note_started(self) -> None:
         super().note_started()

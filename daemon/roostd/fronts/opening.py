@@ -41,11 +41,18 @@ class Opening(Front):
             decode_params(DaemonInfo, params)
             return self.reply(key, self.daemon.status())
         from roostd.fronts.gateway.gateway import Gateway
+        from roostd.fronts.handover import HandedChannel
 
         request = decode_params(AttachGateway, params)
-        gateway = Gateway(self.daemon, self.channel, request)
+        handed = HandedChannel(self.channel) if request.spool else None
+        gateway = Gateway(self.daemon, handed or self.channel, request)
         # So that a late answer to an earlier daemon's request matches none of this one's.
         gateway.next_id = itertools.count(request.last_request_id + 1).__next__
+        if handed:
+            handed.front = gateway
+            past = request.replay, request.last_request_id
+            handed.await_stdio(*past, lambda: gateway.begin(handed.pass_note))
+            return self.reply(key, {})
         self.channel.peer = gateway
         self.reply(key, {})
         gateway.begin(lambda note: self.channel.send_event(event_line(note)))

@@ -1,12 +1,17 @@
 """What Linux lets a program ask of a socket or a pipe."""
 
 import contextlib
+import errno
 import fcntl
+import os
 import socket
 import struct
-from typing import IO
+from collections.abc import Callable
+from typing import IO, TypeVar
 
 from roost_protocol import limits
+
+T = TypeVar("T")
 
 
 def credentials(connection: socket.socket) -> tuple[int, int]:
@@ -20,3 +25,23 @@ def widen_pipe(pipe: int | IO[bytes]) -> None:
     """Speeds up large messages. Use it sparingly: a user's pipes share a budget of 64 MiB."""
     with contextlib.suppress(OSError):
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, limits.MIB)
+
+
+def receive_descriptors(connection: int, most: int, owner: Callable[[list[int]], T]) -> T:
+    """Gives `owner` the descriptors that come with the next byte. If that fails, closes them."""
+    borrowed = socket.socket(fileno=connection)
+    try:
+        _, extras, flags, _ = borrowed.recvmsg(
+            1, socket.CMSG_LEN(4 * most), socket.MSG_CMSG_CLOEXEC | socket.MSG_DONTWAIT
+        )
+    finally:
+        borrowed.detach()
+    descriptors = [each for *_, packed in extras for each in memoryview(packed).cast("i")]
+    with contextlib.ExitStack() as on_failure:
+        for descriptor in descriptors:
+            on_failure.callback(os.close, descriptor)
+        if flags & socket.MSG_CTRUNC:
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        owned = owner(descriptors)
+        on_failure.pop_all()
+    return owned

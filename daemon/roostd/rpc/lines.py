@@ -36,6 +36,14 @@ class LineReader(asyncio.Protocol):
         elif lines:
             self.lines_received(lines)
 
+    @property
+    def unhandled_bytes(self) -> int:
+        """How much of the end of the input has not been through `lines_received`."""
+        count = len(self._buffer.partial)
+        if self._backlog:
+            count += sum(len(line) + 1 for line in self._backlog if not isinstance(line, Oversized))
+        return count
+
     def hold(self, is_held: bool) -> None:
         """Stops or resumes taking input, for backpressure."""
         was_held, self._is_held = self._is_held, is_held

@@ -89,6 +89,7 @@ class AttachGateway(SessionOptions, kw_only=True):
     Only `daemon.info` may come before it. With `server`, it stands in for that one server. After a
     reconnect, `replay` holds the lines with which the agent set up its conversation, and
     `last_request_id` is the id of the last request that an earlier daemon sent to the agent.
+    `spool` is for `roost mcp` alone, which then hands its stdin and stdout to the daemon.
     """
 
     method = "gateway.attach"
@@ -96,3 +97,4 @@ class AttachGateway(SessionOptions, kw_only=True):
     search: bool = False
     replay: list[str] = []
     last_request_id: int = 0
+    spool: Literal[1] | None = None
