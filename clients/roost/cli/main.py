@@ -1,15 +1,20 @@
 """Parses the command line, runs the command, and turns its outcome into an exit status."""
 
+from __future__ import annotations
+
 import gc
 import os
 import sys
-from argparse import Namespace
 from importlib import import_module
+from types import SimpleNamespace
 
-from roost.cli import grammar
 from roost.cli.output import report_error
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import did_you_mean
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
 
 _USAGE_OR_CONFIG = (
     Code.CONFIG,
@@ -46,11 +51,17 @@ def main() -> None:
     sys.exit(status)
 
 
-def _parse(words: list[str]) -> tuple[str, Namespace]:
+def _parse(words: list[str]) -> tuple[str, Namespace | SimpleNamespace]:
     if words[:1] == ["__complete"]:
-        return "completion:complete", Namespace(words=words[1:])
+        return "completion:complete", SimpleNamespace(words=words[1:])
     if words[:1] == ["__resume"]:
-        return "gateway:resume", Namespace(words=words[1:])
+        return "gateway:resume", SimpleNamespace(words=words[1:])
+    # Agents start many of these at once, and some wait only a second. There is nothing to parse.
+    if words[:1] == ["mcp"] and len(words) <= 2 and not words[-1].startswith("-"):
+        server = words[1] if words[1:] else None
+        return "gateway:run", SimpleNamespace(server=server, search=False, trust=False)
+    from roost.cli import grammar
+
     if words and words[0] in grammar.COMMANDS:
         name, *words = words
         # What follows `--` is a server's command line, with options of its own.

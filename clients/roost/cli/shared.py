@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from argparse import Namespace
 
 from roost.cli.output import note
 from roost.client import Client, Session
@@ -13,6 +12,7 @@ from roost_protocol.errors import Code, RoostError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from argparse import Namespace
     from typing import Unpack
 
     from roost.exchange import Json, SessionOptions

@@ -133,6 +133,8 @@ class HandedChannel(LineReader):
     def _take_over(self, begin: Callable[[], None]) -> None:
         control = self._control
         control.readiness.forget(control.descriptor)
+        if control.transport.is_closing():
+            return
         control.hold(False)
         try:
             spool = receive_descriptors(control.descriptor, _MOST_DESCRIPTORS, Spool)
@@ -157,7 +159,8 @@ class HandedChannel(LineReader):
         try:
             transport.writelines([b"".join(parts)] if is_small else parts)
         except OSError as error:
-            return transport.abort(error)
+            transport.abort(error)
+            return
         handled = transport.received - self.unhandled_bytes
         self._ledger.questions = list(self.front.waiting)
         transport.spool.save(_encode(self._ledger.record(handled, transport.written)))

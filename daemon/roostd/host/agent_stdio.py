@@ -5,6 +5,7 @@ The agent's parent may share stdin and stdout, so their flags are neither change
 
 import asyncio
 import contextlib
+import errno
 import mmap
 import os
 import select
@@ -68,11 +69,9 @@ class AgentStdio(asyncio.Transport):
         for part in list_of_data:
             if len(part) > _DEFAULT_PIPE_BYTES:
                 widen_pipe(self.spool.stdout)
-            end = self.written + len(part)
-            while self.written < end:
-                count = os.pwrite(self.spool.outbox, part, self.written)
-                self.written += count
-                part = part[count:]
+            if os.pwrite(self.spool.outbox, part, self.written) < len(part):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self.written += len(part)
 
     def deliver(self) -> None:
         self._deliverable = self.written
