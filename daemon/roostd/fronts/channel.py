@@ -11,7 +11,7 @@ from roost_protocol.codec import Outgoing, encode_parts
 from roost_protocol.framing import Line, Oversized
 from roostd.host import memory
 from roostd.host.readiness import Readiness
-from roostd.rpc.lines import LineReader
+from roostd.rpc.lines import LineReader, write, write_now
 
 log = structlog.get_logger()
 
@@ -51,10 +51,9 @@ class SocketChannel(LineReader):
         self.peer.receive_lines(lines)
 
     def send(self, message: Outgoing, within: Hashable = None) -> None:
-        if not self.transport.is_closing():
-            self.transport.writelines(encode_parts(message))
-            if self._is_behind and self.transport.get_write_buffer_size() > limits.BACKLOG_BYTES:
-                self._drop("replies")
+        write(self.transport, encode_parts(message))
+        if self._is_behind and self.transport.get_write_buffer_size() > limits.BACKLOG_BYTES:
+            self._drop("replies")
 
     def send_event(self, line: bytes) -> None:
         """Events come unasked, so holding back the client's requests would not stem them."""
@@ -62,10 +61,10 @@ class SocketChannel(LineReader):
             self._event_bytes_behind += len(line)
             if self._event_bytes_behind > limits.BACKLOG_EVENT_BYTES:
                 self._drop("events")
-        if not self.transport.is_closing():
-            self.transport.write(line)
+        write(self.transport, [line])
 
     def close(self) -> None:
+        write_now(self.transport)
         self.transport.close()
 
     def pause_writing(self) -> None:

@@ -1,12 +1,35 @@
-"""Reads lines from a client or a server without letting either hog the event loop."""
+"""Reads and writes the lines of clients and servers, in batches that do not hog the loop."""
 
 import asyncio
 from collections import deque
-from typing import cast
+from typing import ClassVar, cast
 
 from roost_protocol.framing import Line, LineBuffer, Oversized
 
 LINES_PER_TURN = 64
+
+Parts = list[bytes | memoryview]
+
+
+class _Batch:
+    """What is written while several lines are being handled, by transport."""
+
+    is_open = False
+    unwritten: ClassVar[dict[asyncio.WriteTransport, Parts]] = {}
+
+
+def write(transport: asyncio.WriteTransport, parts: Parts) -> None:
+    """All that one batch of lines gives rise to costs one system call, and one wake-up."""
+    if _Batch.is_open:
+        _Batch.unwritten.setdefault(transport, []).extend(parts)
+    elif not transport.is_closing():
+        transport.writelines(parts)
+
+
+def write_now(transport: asyncio.WriteTransport) -> None:
+    """Writes what is waiting for the end of the batch."""
+    if (parts := _Batch.unwritten.pop(transport, None)) and not transport.is_closing():
+        transport.writelines(parts)
 
 
 class LineReader(asyncio.Protocol):
@@ -33,6 +56,8 @@ class LineReader(asyncio.Protocol):
                 self.loop.call_soon(self._work_off_backlog)
             self._backlog += lines
             self._update_reading()
+        elif len(lines) > 1:
+            self._handle_batch(lines)
         elif lines:
             self.lines_received(lines)
 
@@ -61,11 +86,20 @@ class LineReader(asyncio.Protocol):
         self._backlog.clear()
         self._buffer = LineBuffer()
 
+    def _handle_batch(self, lines: list[Line | Oversized]) -> None:
+        _Batch.is_open = True
+        try:
+            self.lines_received(lines)
+        finally:
+            _Batch.is_open = False
+            for transport in list(_Batch.unwritten):
+                write_now(transport)
+
     def _work_off_backlog(self) -> None:
         if self._is_held or not self._backlog:
             return
         count = min(len(self._backlog), LINES_PER_TURN)
-        self.lines_received([self._backlog.popleft() for _ in range(count)])
+        self._handle_batch([self._backlog.popleft() for _ in range(count)])
         if self._backlog:
             self.loop.call_soon(self._work_off_backlog)
         self._update_reading()

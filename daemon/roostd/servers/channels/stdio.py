@@ -17,7 +17,7 @@ from roostd.host.descriptors import widen_pipe
 from roostd.host.heritage import Heritage
 from roostd.host.spawner import Spawner
 from roostd.rpc.errors import NoReply
-from roostd.rpc.lines import LineReader
+from roostd.rpc.lines import LineReader, write
 from roostd.servers.channels.base import ServerChannel
 from roostd.servers.output import Output
 from roostd.tasks import Tasks
@@ -82,8 +82,7 @@ class StdioChannel(ServerChannel):
         if len(parts) > 1:
             self.widen_pipes()
             memory.tidy_soon()
-        if not self._stdin.is_closing():
-            self._stdin.writelines(parts)
+        write(self._stdin, parts)
 
     def widen_pipes(self) -> None:
         """Only for servers with large messages: a user's pipes share a budget of 64 MiB."""
