@@ -35,7 +35,7 @@ agents: setup .tools/node/.ready
 soak: setup
 	$(BIN)/python -m measure.soak
 
-bench: setup .tools/peers/.ready .tools/fastmcp/.ready
+bench: setup .tools/peers/.ready .tools/fastmcp/.ready .tools/compressor/.ready
 	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.bench $(ARGS)
 
 bench-scale: setup
@@ -72,4 +72,9 @@ node_modules/.ready: package.json
 .tools/fastmcp/.ready:
 	$(PYTHON) -m venv .tools/fastmcp
 	.tools/fastmcp/bin/pip install --quiet fastmcp==4.2.12
+	@touch $@
+
+.tools/compressor/.ready:
+	$(PYTHON) -m venv .tools/compressor
+	.tools/compressor/bin/pip install --quiet mcp-compressor==0.38.2
 	@touch $@

@@ -1,7 +1,7 @@
 """Roost, a raw pipe and the peers, on the same servers in one run."""
 
 import asyncio
-import concurrent.futures
+import collections
 import multiprocessing
 import statistics
 import sys
@@ -9,13 +9,13 @@ import time
 
 import mcp
 
-from measure.bench import load
+from measure.bench import load, windows
 from measure.bench.hosts import HERE, Host, McpHub, Mcporter, RoostGateway, RoostSocket, echo_entry
-from tests.harness import BIN
 
 MIB = 1024 * 1024
 ROUNDS = 3
 IDLE_SECONDS = 10
+SECTIONS = ("calls", "cli", "cold", "idle", "http", "daemon", "windows")
 
 
 def calls(kinds):
@@ -142,59 +142,34 @@ async def _sdk(url):
     return {"p50": statistics.median(small), "rate": rate, "large": statistics.median(large)}
 
 
-def sharing(agents=8):
-    """Agents that start together on five real servers: their own copies, or Roost's warm ones."""
-    names = ("filesystem", "everything", "memory", "sequential-thinking", "time")
-
-    def list_tools(*argv):
-        lines = host.stdio(*argv)
-        assert lines.request("tools/list")["tools"]
-
-    def measure(commands):
-        with concurrent.futures.ThreadPoolExecutor(len(commands)) as pool:
-            ready = load.milliseconds(
-                lambda: list(pool.map(lambda argv: list_tools(*argv), commands))
-            )
-        memory = [process.memory_full_info() for process in host.processes()]
-        return {
-            "ready": ready,
-            "rss": sum(m.rss for m in memory) / MIB,
-            "pss": sum(m.pss for m in memory) / MIB,
-        }
-
-    commands = [[f"mcp-server-{name}", *["."] * (name == "filesystem")] for name in names]
-    with Host() as host:
-        alone = measure(commands * agents)
-    with RoostGateway() as host:
-        host.configure(
-            {n: {"command": c[0], "args": c[1:]} for n, c in zip(names, commands, strict=True)}
-        )
-        host.roost("tools")
-        return alone, measure([[BIN / "roost", "mcp"]] * agents)
-
-
 def search():
     with RoostSocket(entry=echo_entry(5000)) as host:
         query = {"query": "search for a message in a folder"}
         return load.median_ms(host.connect().repeater("tools.search", query, least_bytes=1000))
 
 
-def run(peers):
+def run(peers, only=None):
     """Figures by host, then by measure."""
+
+    def each(measure, *kinds):
+        return {kind.name: measure(kind) for kind in hosts if kind in kinds}
+
+    def daemon():
+        p99 = statistics.median(beside_large_results() for _ in range(ROUNDS))
+        return {RoostSocket.name: session_start() | {"p99": p99, "search": search()}}
+
     hosts = [Host, RoostSocket, RoostGateway, *peers]
-    figures = calls(hosts)
-    for kind in hosts:
-        own = figures[kind.name]
-        if kind in (Host, RoostSocket, Mcporter):
-            own |= command_line(kind)
-        if kind is not RoostGateway:
-            own["cold"] = cold_start(kind)
-        if kind in (RoostSocket, Mcporter, McpHub):
-            own |= idle(kind)
-    figures |= http()
-    figures[RoostSocket.name] |= session_start() | {
-        "p99": statistics.median(beside_large_results() for _ in range(ROUNDS)),
-        "search": search(),
+    sections = {
+        "calls": lambda: calls(hosts),
+        "cli": lambda: each(command_line, Host, RoostSocket, Mcporter),
+        "cold": lambda: each(lambda kind: {"cold": cold_start(kind)}, *hosts),
+        "idle": lambda: each(idle, RoostSocket, Mcporter, McpHub),
+        "http": http,
+        "daemon": daemon,
+        "windows": windows.run,
     }
-    figures["alone"], figures["shared"] = sharing()
-    return figures
+    figures = collections.defaultdict(dict)
+    for section in [only] if only else SECTIONS:
+        for name, own in sections[section]().items():
+            figures[name] |= own
+    return dict(figures)

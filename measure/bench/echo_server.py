@@ -1,4 +1,4 @@
-"""The trivial server behind every host: `echo_server.py [TOOLS]`. Never the bottleneck."""
+"""The trivial server behind every host: `echo_server.py [TOOLS [RESOURCES]]`."""
 
 import functools
 import json
@@ -32,7 +32,13 @@ def payload(size, kind):
     return json.dumps({"content": [{"type": "text", "text": text}]}, ensure_ascii=False).encode()
 
 
-def answer(request, tool_count=2):
+@functools.cache
+def contents(uri):
+    text = "x" * int(uri.removeprefix("note://"))
+    return json.dumps({"contents": [{"uri": uri, "text": text}]}).encode()
+
+
+def answer(request, tool_count=2, resource_count=0):
     """The reply's parts, or none for a notification."""
     if "id" not in request:
         return ()
@@ -47,11 +53,17 @@ def answer(request, tool_count=2):
     elif method == "tools/call":
         result = payload(params["arguments"]["size"], params["arguments"].get("kind", "ascii"))
     elif method == "initialize":
-        known = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}}
+        offered = {"tools": {}, "resources": {}} if resource_count else {"tools": {}}
+        known = {"protocolVersion": params["protocolVersion"], "capabilities": offered}
         result = json.dumps({**known, "serverInfo": {"name": "echo", "version": "1"}}).encode()
     elif method == "tools/list":
         tools = [tool("echo", text="string"), tool("big", size="integer", kind="string")]
         result = json.dumps({"tools": tools + list(map(filler, range(tool_count - 2)))}).encode()
+    elif method == "resources/list":
+        listed = [{"uri": f"note://{n}", "name": f"note {n}"} for n in range(resource_count)]
+        result = json.dumps({"resources": listed}).encode()
+    elif method == "resources/read":
+        result = contents(params["uri"])
     elif method == "ping":
         result = b"{}"
     else:
@@ -60,7 +72,7 @@ def answer(request, tool_count=2):
 
 
 def main():
-    tool_count = int(sys.argv[1]) if sys.argv[1:] else 2
+    counts = list(map(int, sys.argv[1:]))
     unfinished = []
     while chunk := os.read(0, 120 * 1024):
         unfinished.append(chunk)
@@ -68,7 +80,7 @@ def main():
             whole, _, rest = b"".join(unfinished).rpartition(b"\n")
             unfinished = [rest]
             requests = json.loads(b"[%b]" % whole.replace(b"\n", b","))
-            parts = [part for request in requests for part in answer(request, tool_count)]
+            parts = [part for request in requests for part in answer(request, *counts)]
             sys.stdout.buffer.writelines(parts)
             sys.stdout.buffer.flush()
 

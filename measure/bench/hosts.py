@@ -17,12 +17,13 @@ HERE = Path(__file__).parent
 TOOLS = ROOT / ".tools"
 NODE_PEERS = TOOLS / "peers" / "node_modules" / ".bin"
 FASTMCP = TOOLS / "fastmcp" / "bin" / "fastmcp"
+COMPRESSOR = TOOLS / "compressor" / "bin" / "mcp-compressor"
 
 
-def echo_entry(tools=2):
+def echo_entry(tools=2, resources=0):
     return {
         "command": sys.executable,
-        "args": ["-I", "-S", str(HERE / "echo_server.py"), str(tools)],
+        "args": ["-I", "-S", str(HERE / "echo_server.py"), str(tools), str(resources)],
     }
 
 
@@ -40,9 +41,10 @@ class Host(World):
         self.servers = {f"s{number}": entry or echo_entry() for number in range(servers)}
         self.config = self.configure(self.servers)
 
-    def stdio(self, *argv, prefix="", wide=False):
+    def stdio(self, *argv, prefix="", wide=False, env=()):
         """The raw pipe is `wide`, as Roost makes a server's. Agents do not widen a gateway's."""
-        process = self.spawn(*argv, stderr=subprocess.DEVNULL, pipesize=2**20 if wide else -1)
+        size = 2**20 if wide else -1
+        process = self.spawn(*argv, env=env, stderr=subprocess.DEVNULL, pipesize=size)
         return Lines(process.stdout.fileno(), process.stdin.fileno(), prefix=prefix).shake_hands()
 
     def run(self, *argv, input=None):
@@ -82,6 +84,10 @@ class Host(World):
 class RoostSocket(Host):
     name = "Roost socket"
 
+    def __init__(self, servers=1, entry=None):
+        super().__init__(servers, (entry or echo_entry()) | {"share": "project"})
+        self.trust()
+
     def connect(self, prefix="mcp__s0__", **options):
         lines = self.bare_connection(prefix)
         options = {"warm_up": "wait"} | options
@@ -110,8 +116,23 @@ class RoostGateway(RoostSocket):
     name = "Roost gateway"
 
     def connect(self):
-        lines = self.stdio(BIN / "roost", "mcp", prefix="s0_")
+        lines = self.stdio(BIN / "roost", "mcp", "s0")
         lines.request("tools/list")
+        return lines
+
+
+class Compressor(Host):
+    name = "mcp-compressor"
+
+    def connect(self):
+        entry = self.servers["s0"]
+        lines = self.stdio(
+            COMPRESSOR, "-c", "low", "-n", "s", "--", entry["command"], *entry["args"]
+        )
+        lines.call_params = lambda tool, arguments: {
+            "name": "s_invoke_tool",
+            "arguments": {"tool_name": tool, "tool_input": arguments},
+        }
         return lines
 
 
@@ -179,4 +200,4 @@ class McpHub(Host):
         time.sleep(1)
 
 
-PEERS = [Mcporter, FastMcp, McpHub]
+PEERS = [Compressor, Mcporter, FastMcp, McpHub]

@@ -80,14 +80,17 @@ class Lines:
 
         return run
 
+    def call_params(self, tool, arguments):
+        return {"name": self._prefix + tool, "arguments": arguments}
+
     def caller(self, tool, **arguments):
-        params = {"name": self._prefix + tool, "arguments": arguments}
+        params = self.call_params(tool, arguments)
         result = self.request(self._method, **params)
         assert not result.get("isError"), result
         return self.repeater(self._method, params, int(arguments.get("size", 0) * 0.9))
 
     def calls_per_second(self, seconds=1.5):
-        params = {"name": self._prefix + "echo", "arguments": {"text": MARK}}
+        params = self.call_params("echo", {"text": MARK})
         template = _line("ID", self._method, params).replace(b'"ID"', b"%d")
         replies, done, waiting = [], 0, 0
         started = time.perf_counter()

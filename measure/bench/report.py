@@ -8,6 +8,7 @@ PAGE = ROOT / "docs" / "performance.md"
 CHART = ROOT / "docs" / "images" / "benchmark.svg"
 
 PIPE, SOCKET, GATEWAY = "Raw pipe", "Roost socket", "Roost gateway"
+SOCKET_HTTP = "Roost socket, HTTP server"
 COLUMNS = {
     "p50": "Small call p50, ms",
     "rate": "Calls/s, 32 in flight",
@@ -17,6 +18,14 @@ COLUMNS = {
     "cold": "Cold start, ms",
     "idle": "Idle RSS, MiB",
 }
+DETAILS = (
+    ("PSS of one `roost mcp` process, MiB", "Each `roost mcp NAME`", "pss"),
+    ("`session.start` while 50 servers start, median, ms", SOCKET, "start"),
+    ("The same, slowest of 30, ms", SOCKET, "start_worst"),
+    ("Small calls beside 16 MiB results, p99, ms", SOCKET, "p99"),
+    ("Search among 5,000 tools, ms", SOCKET, "search"),
+    ("Wake-ups in 10 idle seconds", SOCKET, "wakeups"),
+)
 
 
 def number(value):
@@ -34,60 +43,49 @@ def hosts_table(figures):
     rows = [
         [name, *(number(own.get(column)) for column in COLUMNS)]
         for name, own in figures.items()
-        if "p50" in own
+        if own.keys() & COLUMNS.keys()
     ]
     return table(["", *COLUMNS.values()], rows)
 
 
-def targets(figures):
-    """Each as its wording, the measured value, and its bound: positive for "at least"."""
-    socket, gateway, pipe = figures[SOCKET], figures[GATEWAY], figures[PIPE]
-    yield "Socket p50 over the raw pipe's", socket["p50"] / pipe["p50"], -3
-    yield "`roost call` over `python -c pass`", socket["call"] / pipe["call"], -4
-    yield "`session.start` to `SessionStart` while 50 servers spawn, ms", socket["start"], -10
-    yield "The same, slowest of 30, ms", socket["start_worst"], -10
-    yield "Small calls beside 16 MiB results, p99, ms", socket["p99"], -20
-    yield "Search among 5,000 tools, ms", socket["search"], -10
-    yield "Idle RSS with 20 servers, MiB", socket["idle"], -40
-    yield "Wake-ups in 10 idle seconds", socket["wakeups"], 0
-    over_http = figures["Roost socket, HTTP server"]["rate"]
-    yield "HTTP calls/s over the SDK's", over_http / figures["Python SDK, HTTP server"]["rate"], 2
-    alone, shared = figures["alone"], figures["shared"]
-    for key, what, bound in (
-        ("rss", "RSS, MiB", 5),
-        ("pss", "PSS, MiB", 5),
-        ("ready", "time to tools, ms", 10),
-    ):
-        both = f"{number(alone[key])} / {number(shared[key])}"
-        yield f"Eight agents, alone over shared: {what} ({both})", alone[key] / shared[key], bound
-    if "mcporter" not in figures:
-        return
-
-    mcporter, fastmcp, hub = (figures[name] for name in ("mcporter", "FastMCP", "mcp-hub"))
-    stdio = (mcporter, fastmcp)
-    yield "`roost call`: times faster than mcporter", mcporter["call"] / socket["call"], 8
-    yield "`roost tools`: times faster than mcporter", mcporter["tools"] / socket["tools"], 8
-    best = min(peer["p50"] for peer in stdio)
-    yield "Gateway p50: times faster than the best stdio gateway", best / gateway["p50"], 4
-    for name, own in (("Socket", socket), ("Gateway", gateway)):
-        yield f"{name} calls/s over mcp-hub's", own["rate"] / hub["rate"], 2
-        best = max(peer["rate"] for peer in stdio)
-        yield f"{name} calls/s over the best stdio gateway's", own["rate"] / best, 5
-        yield f"{name} 8 MiB: times faster than FastMCP", fastmcp["large"] / own["large"], 1.5
-        best = min(mcporter["large"], hub["large"])
-        yield f"{name} 8 MiB: times faster than the best Node host", best / own["large"], 8
-    best = min(peer["cold"] for peer in (*stdio, hub))
-    yield "Cold start: times faster than the fastest peer", best / socket["cold"], 1.3
-    yield "mcporter's idle RSS over Roost's", mcporter["idle"] / socket["idle"], 2
+def windows_table(figures):
+    columns = {
+        "ready": "All have their tools, ms",
+        "idle_pss": "PSS when idle, MiB",
+        "used_pss": "PSS after calls, MiB",
+    }
+    rows = [
+        [name, *(number(own.get(column)) for column in columns)]
+        for name, own in figures.items()
+        if "ready" in own
+    ]
+    return table(["Eight windows", *columns.values()], rows)
 
 
-def targets_table(figures):
-    rows = []
-    for wording, value, bound in targets(figures):
-        is_met = value >= bound if bound > 0 else value <= -bound
-        aim = f"≥ {bound}" if bound > 0 else f"≤ {-bound}"
-        rows.append([wording, number(value), aim, "met" if is_met else "**missed**"])
-    return table(["Measure", "Measured", "Aim", ""], rows)
+def details_table(figures):
+    rows = [
+        [wording, number(figures[name][key])]
+        for wording, name, key in DETAILS
+        if key in figures.get(name, ())
+    ]
+    return table(["Measure", "Figure"], rows)
+
+
+def peer_wins(figures):
+    """A sentence for each measure in which a peer is ahead of Roost's nearest interface."""
+    sentences = []
+    for name, own in figures.items():
+        if name == PIPE or "Roost" in name or "p50" not in own:
+            continue
+        for key, wording in COLUMNS.items():
+            nearest = SOCKET_HTTP if "HTTP" in name else GATEWAY
+            nearest = nearest if key in figures.get(nearest, ()) else SOCKET
+            ours, theirs = figures.get(nearest, {}).get(key), own.get(key)
+            if ours and theirs and (theirs > ours if key == "rate" else theirs < ours):
+                sentences.append(
+                    f"- {name} is ahead in “{wording}”: {number(theirs)} against {number(ours)}."
+                )
+    return "\n".join(sentences) or "No peer was ahead in this run."
 
 
 def scale_table(results):
@@ -107,7 +105,7 @@ def chart(figures):
     hosts = [name for name, own in figures.items() if "p50" in own and "HTTP" not in name]
     parts = []
     for index, key in enumerate(("p50", "rate", "large", "cold")):
-        left, top = 20 + index % 2 * 430, 28 + index // 2 * 190
+        left, top = 20 + index % 2 * 430, 28 + index // 2 * 214
         better = "higher" if key == "rate" else "lower"
         parts.append(
             f'<text x="{left}" y="{top}"><tspan font-weight="bold">{COLUMNS[key]}</tspan>'
@@ -119,10 +117,10 @@ def chart(figures):
             colour = "#d9530b" if "Roost" in name else "#c9ced6" if name == PIPE else "#6b7a90"
             parts += [
                 f'<text x="{left}" y="{y + 13}">{name}</text>',
-                f'<rect x="{left + 105}" y="{y}" width="{width:.1f}" height="17" fill="{colour}"/>',
-                f'<text x="{left + 111 + width:.1f}" y="{y + 13}">{number(value)}</text>',
+                f'<rect x="{left + 115}" y="{y}" width="{width:.1f}" height="17" fill="{colour}"/>',
+                f'<text x="{left + 121 + width:.1f}" y="{y + 13}">{number(value)}</text>',
             ]
-    size = 'width="870" height="390"'
+    size = 'width="870" height="438"'
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     )

@@ -50,3 +50,23 @@ def call_ms(host, tool, arguments):
         return (time.perf_counter() - started) * 1000
 
     return statistics.median(asyncio.run(runs()))
+
+
+def dashboard_ms(host, meanwhile):
+    """From a key to a server's tools, and what `meanwhile` returns with the dashboard open."""
+
+    async def runs():
+        async with open_tui(host, size=(160, 48), top=True) as tui:
+            await tui.sees("connected")
+            found = await asyncio.to_thread(meanwhile)
+            return statistics.median([await once(tui) for _ in range(RUNS)]), found
+
+    async def once(tui):
+        await tui.press("5")
+        await tui.until(lambda: "big" not in tui.text)
+        started = time.perf_counter()
+        tui.app.post_message(Key("4", "4"))
+        await tui.sees("big")
+        return (time.perf_counter() - started) * 1000
+
+    return asyncio.run(runs())
