@@ -63,7 +63,7 @@ def dashboard_ms(host, meanwhile):
 
     async def once(tui):
         await tui.press("5")
-        await tui.until(lambda: "big" not in tui.text)
+        await tui.sees(without="big")
         started = time.perf_counter()
         tui.app.post_message(Key("4", "4"))
         await tui.sees("big")
