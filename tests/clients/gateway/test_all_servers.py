@@ -78,6 +78,16 @@ def test_a_uri_stays_as_it_is_unless_two_servers_have_it(world, version):
     assert missing["code"] == (-32602 if version == MODERN else -32002)
 
 
+def test_a_listed_uri_is_read_without_asking_for_lists_again(world):
+    journal = world.journal()
+    world.configure(a=offering("A", uris=["own://a"]), b=offering("B", *journal.option))
+    agent = Agent(world)
+    agent.result("resources/list")
+    asked = len(journal.of("resources/list"))
+    assert read(agent, "own://a")[1] == "A"
+    assert len(journal.of("resources/list")) == asked
+
+
 def test_a_tools_app_is_read_from_its_own_server_though_nobody_lists_it(world):
     def with_app(name, uri):
         tool = {"name": "show", "inputSchema": {}, "_meta": {"ui": {"resourceUri": uri}}}
@@ -126,6 +136,7 @@ def test_an_update_comes_under_the_uri_that_was_subscribed_to(world, version):
 def test_subscriptions_have_a_limit(world):
     world.configure(a=offering("A"))
     agent = Agent(world)
+    agent.result("resources/list")
     for number in [*range(limits.SUBSCRIPTIONS), 0]:
         subscribe(agent, f"row://A/{number}")
     assert (

@@ -177,5 +177,6 @@ def test_server_filesystem_gets_the_agents_roots_among_all_servers(world, versio
     agent = Agent(world, version=version, declares=["roots"])
     agent.tools()
     id = agent.start("files_read_text_file", path=str(note))
-    _, answer = agent.question(id, "roots/list")
-    assert text_of(agent.reply(answer(roots=[{"uri": note.parent.as_uri()}]))["result"]) == "found"
+    for _ in range(2 if version == MODERN else 1):  # Once to choose a server, once for that server.
+        id = agent.question(id, "roots/list")[1](roots=[{"uri": note.parent.as_uri()}])
+    assert text_of(agent.reply(id)["result"]) == "found"

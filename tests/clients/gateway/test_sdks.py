@@ -53,13 +53,18 @@ def test_typescript_sdk(world, mode, version):
     assert text_of(echoed) == "é🐓"
 
 
-def test_eight_gateways_on_five_real_servers_start_five_in_all(world):
+def test_eight_gateways_on_five_shared_servers_start_five_in_all(world):
     names = ["everything", "filesystem", "memory", "sequential-thinking", "time"]
     starts = world.root / "starts"
 
     def counted(name):
         script = f"echo {name} >> {starts}; exec mcp-server-{name} {'.' * (name == 'filesystem')}"
-        return {"command": "sh", "args": ["-c", script], "startup_timeout_seconds": PATIENCE}
+        return {
+            "command": "sh",
+            "args": ["-c", script],
+            "startup_timeout_seconds": PATIENCE,
+            "share": "project",
+        }
 
     world.configure({name: counted(name) for name in names})
     agents = [Agent(world, version=version) for version in [LEGACY, MODERN] * 4]

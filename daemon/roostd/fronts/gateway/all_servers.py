@@ -43,6 +43,7 @@ class AllServers:
         self._tasks = TaskRoutes(conversation)
         self._notes = notes.Notes(self._session)
         self._began: float | None = None
+        self._has_listed_uris = False
 
     def is_known_as_legacy(self) -> bool:
         return False
@@ -74,6 +75,7 @@ class AllServers:
             leases = self._session.leases.items()
             known = [name for name, lease in leases if lease.catalog and name not in late]
             await self._session.current(kind, known)
+            self._has_listed_uris |= kind == kinds.RESOURCES
             extra = self._notes.as_tools() if kind == kinds.TOOLS else []
             listed = listings.listing(self._session, kind, asked.era, extra)
         return {kind.field: listed, **asked.era.signature()}
@@ -93,9 +95,8 @@ class AllServers:
             return self._aim_at_tool(call)
         if call.method in kinds.USED_BY:
             _require_name(call)
-            if call.method == kinds.READ and call.name.startswith("ui:"):
-                servers = apps.owners(self._session).get(call.name, ())
-                call.server = servers[0] if len(servers) == 1 else ""
+            if call.method != kinds.GET:
+                call.server, call.key = self._known_owner(call.name) or ("", "")
             return conversation.forward(call)
         if call.method == wire.COMPLETE:
             return conversation.answer(_asked(call), lambda: self._complete(call))
@@ -117,6 +118,13 @@ class AllServers:
         elif error and error.code == Code.UNKNOWN_TOOL and not self._searches:
             raise RoostError(Code.INVALID_PARAMS, error.message)
         return results.failed_call(call)
+
+    def _known_owner(self, uri: str) -> tuple[str, str] | None:
+        """A URI that the agent was given needs no fresh lists, and waits for no other server."""
+        known = self._session.resources()
+        servers = apps.owners(self._session).get(uri) if uri.startswith("ui:") else None
+        servers = servers or (known.owners(uri) if self._has_listed_uris else [])
+        return known.unalias(uri) or ((servers[0], uri) if len(servers) == 1 else None)
 
     def _aim_at_tool(self, call: Call) -> None:
         _require_name(call)
