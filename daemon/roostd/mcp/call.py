@@ -68,7 +68,7 @@ class Call:
     started = 0.0
     due = math.inf
     withdraw: Callable[[], object] | None = None
-    has_ended = False
+    was_sent = has_ended = False
     result: Members | None = None
     error: RoostError | None = None
     _questions = 0

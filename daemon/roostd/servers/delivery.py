@@ -55,7 +55,7 @@ class Delivery:
             self._token = token
             client.tokens[token] = call
         client.calls[request_id] = call
-        call.withdraw = self._withdraw
+        call.withdraw, call.was_sent = self._withdraw, True
         meta = client.era.request_meta(meta, call.hello)
         params = {**self._params, "_meta": meta} if meta else self._params
         return client.request(request_id, call.method, params, self)

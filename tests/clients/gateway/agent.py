@@ -98,6 +98,17 @@ class Agent(Peer):
             asked, **params | {"inputResponses": {key: result}}
         )
 
+    def answer_all(self, id, method, **answer):
+        """Gives that answer as often as the call asks, and returns the call's result."""
+        while True:
+            replies = self._replies.get(id)
+            if replies and "inputRequests" not in replies[0]["result"]:
+                return self.reply(id)["result"]
+            if replies or any(each["method"] == method for each in self.notifications):
+                id = self.question(id, method)[1](**answer)
+            else:
+                self.read()
+
     def search(self, query):
         return json.loads(self.call("search_tools", query=query)["content"][0]["text"])
 

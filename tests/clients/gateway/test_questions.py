@@ -2,10 +2,12 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from roost_protocol import limits
+from roostd.mcp.call import Call
 from tests.clients.gateway.agent import LEGACY, MODERN, Agent, both_eras
 from tests.clients.gateway.puppets import FULL_SERVER, entry_for
 from tests.harness import fake, is_alive, json_of, text_of, wait_until
@@ -177,6 +179,14 @@ def test_server_filesystem_gets_the_agents_roots_among_all_servers(world, versio
     agent = Agent(world, version=version, declares=["roots"])
     agent.tools()
     id = agent.start("files_read_text_file", path=str(note))
-    for _ in range(2 if version == MODERN else 1):  # Once to choose a server, once for that server.
-        id = agent.question(id, "roots/list")[1](roots=[{"uri": note.parent.as_uri()}])
-    assert text_of(agent.reply(id)["result"]) == "found"
+    roots = [{"uri": note.parent.as_uri()}]
+    assert text_of(agent.answer_all(id, "roots/list", roots=roots)) == "found"
+
+
+def test_a_call_ends_once_though_one_of_its_last_steps_raises():
+    ended = []
+    call = Call(SimpleNamespace(finish=ended.append), 1, "tools/call", "a", {}, {})
+    call.on_end += [ended.append, lambda _: 1 / 0]
+    call.cancel()
+    call.succeed({})
+    assert (ended, call.status) == ([call, call], "cancelled")

@@ -62,12 +62,11 @@ class Stream:
 
     async def _wait(self) -> bool:
         """False if nothing happened for a while."""
-        self._changed.clear()
-        with contextlib.suppress(TimeoutError):
-            if not (self._lines or self.has_ended):
+        if not (self._lines or self.has_ended):
+            self._changed.clear()
+            with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), _KEEP_ALIVE_SECONDS)
-            return True
-        return False
+        return bool(self._lines or self.has_ended)
 
     def _take(self) -> bytes:
         self._size -= len(self._lines[0])
