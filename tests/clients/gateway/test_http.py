@@ -114,6 +114,9 @@ def test_only_a_local_program_with_the_token_gets_in(world):
     listening = psutil.Process(site.process.pid).net_connections("inet")
     assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
     assert world.daemon().net_connections("inet") == []
+    with socket.create_connection(("127.0.0.1", site.port), PATIENCE) as malformed:
+        malformed.sendall(f"POST {urlsplit(site.url).path} x HTTP/9\r\n\r\n".encode())
+        assert b" 400 " in malformed.recv(100)
     assert urlsplit(site.url).path.split("/")[1] not in world.log()
     assert urlsplit(Site(world).url).path != urlsplit(site.url).path
 
@@ -128,6 +131,8 @@ def test_bad_requests_are_refused_with_the_cause(world):
     for request, status, cause in (
         ((body, headers | {"Mcp-Param-City": "Oslo"}), 400, "Mcp-Param-City"),
         (("not json", session), 400, "not valid JSON"),
+        (("abc", session | {"Content-Encoding": "gzip"}), 400, "not valid JSON"),
+        (("abc", session | {"Expect": "100-continue"}), 400, "not valid JSON"),
         (("[]", session), 400, "not a JSON-RPC message"),
         (({"id": 1}, session), 400, "method"),
         ((call("a_go"), {}), 400, "initialize"),

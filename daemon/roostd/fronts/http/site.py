@@ -5,6 +5,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import secrets
 import time
@@ -12,6 +13,7 @@ from collections.abc import Callable, Hashable
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from roost_protocol import limits
 from roost_protocol.codec import Message, RequestId, decode_message
@@ -28,6 +30,11 @@ from roostd.rpc import refusals
 
 _SESSION_HEADER = "Mcp-Session-Id"
 _LAST_REPLIES_SECONDS = 1
+_MALFORMED = (HttpProcessingError, web.RequestPayloadError, ConnectionError)
+
+# aiohttp would log a malformed request, which may hold the token, and which anyone can send.
+_log = logging.getLogger(__name__)
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _MALFORMED)))
 
 
 class Site:
@@ -48,7 +55,13 @@ class Site:
 
     async def run(self, on_listening: Callable[[str], None]) -> None:
         """Serves until it is cancelled. `on_listening` gets the socket's path."""
-        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        server = web.Server(
+            self._handle,
+            handler_cancellation=True,
+            access_log=None,
+            logger=_log,
+            auto_decompress=False,
+        )
         runner = web.ServerRunner(server, shutdown_timeout=_LAST_REPLIES_SECONDS)
         path = os.path.join(
             os.path.dirname(self._daemon.socket_path), f"http-{secrets.token_hex(3)}"
@@ -159,6 +172,9 @@ async def _read(request: web.BaseRequest) -> bytes:
         raise Rejection(415, "The Content-Type must be application/json.")
     if (request.content_length or 0) > limits.MESSAGE_BYTES:
         raise too_large
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # The response itself has not begun.
     try:
         return await request.clone(client_max_size=limits.MESSAGE_BYTES).read()
     except web.HTTPRequestEntityTooLarge:
