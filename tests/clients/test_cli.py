@@ -143,6 +143,16 @@ def test_failures_exit_with_1(world, servers):
     assert "timed out" in world.cli("call", "mcp__f__hang", "--timeout", "0.1", status=1).stderr
 
 
+def test_a_timeout_says_whether_the_call_may_have_run(world):
+    journal = world.journal()
+    world.configure(f=fake(*journal.option, share="project", max_concurrent_calls=1))
+    assert "may have acted" in world.cli("call", "f.hang", "--timeout", "0.1", status=1).stderr
+    world.spawn(BIN / "roost", "call", "f.hang")
+    wait_until(lambda: len(journal.calls()) == 2)
+    assert "did not run" in world.cli("call", "f.echo", "--timeout", "0.1", status=1).stderr
+    assert len(journal.calls()) == 2
+
+
 @pytest.mark.parametrize(
     ("result", "shown"),
     [

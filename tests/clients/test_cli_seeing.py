@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.daemon.auth.helpers import guard
 from tests.harness import BIN, FAKES, fake, is_alive, json_of
 
 
@@ -54,6 +55,13 @@ def test_status_tells_a_copy_of_another_config_from_the_entry_of_that_name(world
     world.session(config=world.write("own.json", {"mcpServers": {"f": fake("--stderr", "x")}}))
     _, own, other = world.cli("status").stdout.splitlines()
     assert "idle" in own and "connected" in other and other.endswith("from ~/own.json")
+
+
+def test_status_says_that_a_server_needs_a_login(world):
+    guard(world)
+    world.session()
+    shown = world.cli("status").stdout
+    assert "needs login" in shown and shown.count("roost login s") == 1
 
 
 def test_logs_can_be_cut_short_and_show_a_reply_that_matched_no_request(world):

@@ -113,7 +113,7 @@ class Forwarder:
         self.tally.calls += 1
         self.tally.errors += has_failed
         lease = self.session.leases.get(call.server)
-        if lease and lease.server and call.on_progress:  # Else it was never sent.
+        if lease and lease.server and call.was_sent:
             tally = self._roster[lease.server]
             tally.calls += 1
             tally.errors += has_failed
@@ -132,9 +132,12 @@ class Forwarder:
             call.caller.hear(call.server, wire.PROGRESS, update | {"progressToken": token}, call)
 
     def _time_out(self, call: Call) -> None:
+        outcome = "was told to cancel, but may have acted"
+        if not call.was_sent:
+            outcome = "was busy or still starting, so the call did not run"
         message = (
             f"The call to '{call.name or call.method}' timed out after {call.seconds:g} s. Server "
-            f"'{call.server}' was told to cancel, but may have acted. For longer, use --timeout, "
+            f"'{call.server}' {outcome}. For longer, use --timeout, "
             '"timeout_seconds" or ANTE_MCP_TOOL_TIMEOUT.'
         )
         lease = self.session.leases.get(call.server)
