@@ -11,6 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from measure.conformance import server
 from tests.harness import FAKES, NODE_BIN, ROOT
 
 REVISIONS = ("2025-11-25", "2026-07-28")
@@ -87,6 +88,8 @@ def main(wanted):
         if chosen := [name for name in scenarios if any(p in name for p in wanted or [""])]:
             total += len(chosen)
             failures += run_all(node, title, revision, chosen)
+    if not wanted or "server" in wanted:
+        total, failures = total + 1, failures + server.main()
     if not total:
         return "No scenario has such a name."
     return f"Failed scenarios: {failures}" if failures else 0

@@ -141,6 +141,8 @@ class ApprovalRequested(BaseEvent):
     request_id: RequestId | None
     arguments: Any
     agent: str | None = None
+    server: str = ""
+    project: str = ""
 
 
 class ElicitationRequested(BaseEvent):

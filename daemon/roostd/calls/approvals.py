@@ -38,6 +38,7 @@ class Approvals:
             "arguments": call.params.get("arguments", EMPTY_OBJECT),
             "reason": verdict.reason,
             "agent": self._session.agent,
+            "project": self._session.config.locations.project,
         }
         try:
             answer = await call.caller.consult(call.server, APPROVE, question, call)

@@ -61,7 +61,7 @@ class ApiCaller:
             agent = None if call else params["agent"] or "an agent"
             tool, arguments = params["tool"], params["arguments"]
             answer = await self._put(
-                ApprovalRequested(question, tool, request_id, arguments, agent)
+                ApprovalRequested(question, tool, request_id, arguments, agent, server, params["project"])
             )
         elif method == wire.ELICIT and request.elicitation:
             question = self._next_id("e")
