@@ -57,8 +57,13 @@ def test_an_agent_that_stops_reading_stalls_nobody_and_its_flags_are_kept(world,
 def test_files(world):
     world.configure(a=fake())
     call = {"name": "echo", "arguments": {"text": "hi"}}
-    requests = [{"id": 1, "method": "initialize", "params": HELLO}, {"id": 2, "method": "tools/call", "params": call}]
-    script = world.write("in", "\n".join(json.dumps({"jsonrpc": "2.0", **each}) for each in requests))
+    requests = [
+        {"id": 1, "method": "initialize", "params": HELLO},
+        {"id": 2, "method": "tools/call", "params": call},
+    ]
+    script = world.write(
+        "in", "\n".join(json.dumps({"jsonrpc": "2.0", **each}) for each in requests)
+    )
     with open(script) as stdin, open(world.home / "out", "a") as stdout:
         assert world.spawn(BIN / "roost", "mcp", "a", stdin=stdin, stdout=stdout).wait() == 0
     replies = map(json.loads, (world.home / "out").read_text().splitlines())
@@ -89,7 +94,9 @@ def test_each_request_gets_one_whole_reply_whenever_the_daemon_is_killed(world, 
             id = len(sent)
             sent[id] = f"{id} " + "x" * chance.choice([0] * 30 + [5000, 300_000])
             params = {"name": "echo", "arguments": {"text": sent[id]}}
-            line = json.dumps({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+            line = json.dumps(
+                {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
+            )
             cut = chance.randrange(len(line))
             peer.write(line[:cut].encode())
             peer.write(line[cut:].encode() + b"\n")
@@ -122,7 +129,11 @@ def test_each_request_gets_one_whole_reply_whenever_the_daemon_is_killed(world, 
     for id, text in sent.items():
         [reply] = replies[id]
         result = reply["result"]
-        assert "outcome unknown" in text_of(result) if result.get("isError") else text_of(result) == text
+        assert (
+            "outcome unknown" in text_of(result)
+            if result.get("isError")
+            else text_of(result) == text
+        )
     # A server that is killed may leave half a line in its journal.
     ran = re.findall(r'"text": "(\d+) ', journal.path.read_text())
     assert len(ran) == len(set(ran)) > 6
