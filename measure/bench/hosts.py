@@ -114,6 +114,7 @@ class RoostSocket(Host):
 
 class RoostGateway(RoostSocket):
     name = "Roost gateway"
+    first_result = Host.first_result
 
     def connect(self):
         lines = self.stdio(BIN / "roost", "mcp", "s0")

@@ -43,7 +43,7 @@ class HandedChannel(LineReader):
         self._control = control
         self._ledger = Ledger()
         self._unwritten: list[bytes | memoryview] = []
-        self._is_open = self._is_commit_due = False
+        self._is_open = self._is_commit_due = self._has_ended = False
         self._deadline: asyncio.TimerHandle | None = None
 
     def await_stdio(self, replay: list[str], last_question: int, begin: Callable[[], None]) -> None:
@@ -86,6 +86,7 @@ class HandedChannel(LineReader):
         if self._is_open:
             self._is_open = False
             self.transport.close()
+            self.loop.call_soon(self._end_session)  # The rest may never be read.
 
     def give_back(self) -> None:
         """Leaves the spool as the daemon's death would."""
@@ -98,7 +99,7 @@ class HandedChannel(LineReader):
         if hasattr(self, "transport"):
             self.transport.abort()
         else:
-            self.front.disconnected()
+            self._end_session()
 
     def lines_received(self, lines: list[Line | Oversized]) -> None:
         was_due, self._is_commit_due = self._is_commit_due, True
@@ -125,10 +126,15 @@ class HandedChannel(LineReader):
             self._deadline.cancel()
         self.discard_input()
         self.transport.spool.close()
-        self.front.disconnected()
+        self._end_session()
         if exc is None:
             self._control.send_event(b"\n")
         self._control.close()
+
+    def _end_session(self) -> None:
+        if not self._has_ended:
+            self._has_ended = True
+            self.front.disconnected()
 
     def _take_over(self, begin: Callable[[], None]) -> None:
         control = self._control

@@ -226,3 +226,14 @@ def test_it_waits_without_python_and_long_lines_do_not_stay_in_memory(world):
     assert len(text_of(agent.call("a_echo", text="x" * size))) == size
     assert relay.exe() == os.path.realpath("/bin/sh")
     wait_until(lambda: spooled() < 2**17)
+
+
+def test_its_session_ends_with_its_input_even_if_a_reply_is_not_read_yet(world):
+    world.configure(a=fake(share="session"))
+    agent = Agent(world)
+    server = json_of(agent.call("a_whoami"))["pid"]
+    call = agent.send("tools/call", name="a_big", arguments={"size": 2**22})
+    agent.process.stdin.close()
+    wait_until(lambda: not is_alive(server))
+    assert len(text_of(agent.reply(call)["result"])) == 2**22
+    agent.finish()
