@@ -112,6 +112,9 @@ class Approval(Dialog[Decision]):
         always = f"Allow for {'its' if agent else 'this'} session"
         with Vertical():
             yield Static(text.line(question, "bold"))
+            if agent:
+                where = f"Server '{self._request.server}', in {self._request.project}"
+                yield Static(text.line(where, text.FAINT))
             yield self._arguments
             yield buttons(deny="Deny", once="Allow once", session=always)
             yield Static(text.key_hints(**{"←→": "choose", "↑↓": "scroll"}, enter="ok", esc="deny"))

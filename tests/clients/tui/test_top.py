@@ -105,6 +105,17 @@ async def test_it_enables_and_starts_an_entry_and_says_why_one_failed(world):
         await tui.sees("b project failed", "1 failed", "status 3")
 
 
+async def test_it_edits_no_entry_that_only_shares_the_name(world):
+    file = world.configure(s=fake())
+    before = file.read_text()
+    world.session(config=world.write("own.json", {"mcpServers": {"s": fake("--own")}}))
+    async with open_tui(world, top=True) as tui:
+        await tui.sees("s project connected")
+        await tui.press("d")
+        await tui.sees("--config", without="Disable s?")
+    assert file.read_text() == before
+
+
 async def test_it_approves(world):
     world.configure(s=fake())
     world.settings(permissions={"ask": ["*echo"]})
@@ -112,7 +123,7 @@ async def test_it_approves(world):
     async with open_tui(world, size=WIDE, top=True) as tui:
         await tui.sees(" tui ")
         waiting = agent.send("tools/call", name="echo", arguments={"text": "may I"})
-        await tui.sees("Allow codex to run", "may I")
+        await tui.sees("Allow codex to run", f"Server 's', in {world.project}", "may I")
         await tui.press("right", "enter")
         await tui.sees("s.echo ok")
         assert "may I" in str(agent.reply(waiting))

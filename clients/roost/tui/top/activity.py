@@ -98,6 +98,7 @@ class Activity:
             Copy(
                 id="",
                 name=each.name,
+                source=each.source,
                 project=session.project,
                 state=each.state if each.state in ("disabled", "failed") else "idle",
                 role="spare",

@@ -73,8 +73,7 @@ class Steering:
         }
         async with await self._watch.client.session(**options) as session:
             for entry in (await session.servers()).servers:
-                ids = {copy.id for copy in entry.copies}
-                if server.id in ids or (not server.id and entry.name == server.name):
+                if (entry.name, entry.source) == (server.name, server.source):
                     yield session, entry
                     return
         raise RoostError(
