@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     output: str
 
 
-def do_job(agent, model, *, combined=False):
+def do_job(agent, model, *, combined=False, shell=SHELL_VARIABLES):
     """The job starts from the server's prompt, for the agents that have prompts."""
     server, prefix = ("roost", "user_") if combined else ("user", "")
     steps = [
@@ -31,7 +31,7 @@ def do_job(agent, model, *, combined=False):
     ]
     play = model.play = Play(steps)
     # Roost is not on this PATH.
-    variables = agent.world.env | {"PATH": "/usr/bin:/bin"} | SHELL_VARIABLES | agent.variables()
+    variables = agent.world.env | {"PATH": "/usr/bin:/bin"} | shell | agent.variables()
     done = subprocess.run(
         [
             "env",

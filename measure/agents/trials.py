@@ -57,6 +57,9 @@ def set_up_and_undone(trial, agent, model, url):
     used = {feature for feature, value in direct.features.items() if value}
     expect("direct: uses what it is known to", used, agent.uses | {"deny rule"}, direct.output)
 
+    no_token = {name: v for name, v in SHELL_VARIABLES.items() if name != "SHOP_TOKEN"}
+    direct_key = _key_given(do_job(agent, model, shell=no_token))
+
     before = [file.read_bytes() for file in files]
     report = json.loads(world.cli("setup", "--yes", "--json", env=SHELL_VARIABLES).stdout)
     moved = {step["name"] for step in report["steps"] if step["action"] == "move"}
@@ -74,6 +77,8 @@ def set_up_and_undone(trial, agent, model, url):
     owned = [daemon in each["ancestors"] for each in through.reports.values() if "folder" in each]
     expect("roost mcp NAME: the daemon owns the servers", owned, [True] * (len(agent.labels) - 1))
     trial.expect_features("roost mcp NAME", through, agent.project)
+    through = do_job(agent, model, shell=no_token)
+    expect("roost mcp NAME: an unset variable", _key_given(through), direct_key, through.output)
 
     world.cli("setup", "--undo")
     expect("undo: also after the agent has run", _entries(files), entries)
@@ -97,6 +102,11 @@ def combined_gateway(trial, agent, model, url):
     check = "roost mcp: a 40 s server costs no other"
     trial.expect(check, tuple(outcome.reports), agent.labels, outcome.output)
     trial.expect_features("roost mcp", outcome, agent.project)
+
+
+def _key_given(outcome):
+    report = outcome.reports.get("user")
+    return report["variables"].get("API_KEY") if report else "The server did not answer."
 
 
 def _roost(*name):

@@ -1,12 +1,15 @@
 """`roost setup` from the command line, with the real daemon and servers."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
 
 from measure.agents.agents import witness
 from measure.agents.witness import serve_http
+from roostd.setup.stand_ins import command_line
+from tests.daemon.auth.helpers import stop_daemon
 from tests.harness import Peer, fake, is_alive, text_of, wait_until
 from tests.setup.support import entries, give, snapshot
 
@@ -157,3 +160,20 @@ def test_undo_stops_the_servers_that_linger(world):
     peer.process.wait()
     world.cli("setup", "--undo")
     wait_until(lambda: not [p for p in world.daemon().children() if "python" in p.name()])
+
+
+@pytest.mark.parametrize("is_new_daemon", [False, True])
+def test_a_server_that_answered_earlier_has_to_answer_again(world, is_new_daemon):
+    server, switch = witness("w"), world.write("works", "")
+    script = f"test -e {switch} || {{ sleep 2; exit 3; }}; exec {shlex.join(command_line(server))}"
+    give(world, "zed", {"w": {"command": "sh", "args": ["-c", script]}})
+    assert "1 server now runs" in world.cli("setup", "--yes").stdout
+    world.cli("setup", "--undo")
+    switch.unlink()
+    if is_new_daemon:
+        stop_daemon(world)
+    before = snapshot(world)
+    output = world.cli("setup", "--yes").stdout
+    assert "leave    w: " in output
+    assert "status 3" in output
+    assert snapshot(world) == before

@@ -249,3 +249,36 @@ def test_claude_codes_history_does_not_stand_in_the_way(world):
     assert move(world) == {}
     undo(world)
     assert snapshot(world) == before
+
+
+@pytest.mark.parametrize("repository", [".dotfiles", ".local/share/yadm/repo.git"])
+def test_a_repository_of_dotfiles_needs_no_dot_git(world, repository):
+    tracked = [give(world, "codex", {"x": PROGRAM}), world.configure()]
+    give(world, "zed", {"y": PROGRAM})
+    git(world.home, "init", "--bare", repository)
+    git(world.home, f"--git-dir={repository}", "--work-tree=.", "add", *tracked)
+    planned = plan(world)
+    assert reasons(planned) == {"x": "its file is under version control", "y": None}
+    assert planned.moves[0].step.defined_in == str(world.home / ".agents/mcp.json")
+
+
+def test_a_definition_goes_to_no_file_that_has_another_name(world):
+    give(world, "zed", {"y": PROGRAM})
+    os.link(world.configure(), world.project / "linked.json")
+    assert plan(world).moves[0].step.defined_in == str(world.home / ".agents/mcp.json")
+
+
+def test_each_agent_fills_in_the_variables_that_roost_would_insist_on(world):
+    spellings = {"claude": "${T}", "opencode": "{env:T}", "vscode": "${env:T}"}
+    for agent, variable in spellings.items():
+        give(world, agent, {"x": PROGRAM | {"env": {"K": variable}}})
+    assert move(world, plan(world, env={"T": "t"})) == {}
+    assert list(roost_servers(world)) == ["x"]
+    for agent, variable in spellings.items():
+        assert entries(world, agent)["x"][AGENTS[agent].env_key]["T"] == variable
+
+
+def test_a_variable_with_a_default_is_left_to_roost(world):
+    give(world, "claude", {"x": PROGRAM | {"args": ["${T:-default}", "${HOME}"]}})
+    (planned,) = plan(world, env={"T": "t"}).moves
+    assert planned.new_entry["env"].keys() == {"ROOST_STAND_IN", "ROOST_SOCKET"}

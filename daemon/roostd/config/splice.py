@@ -4,9 +4,10 @@ The text must already have parsed. A `path` is the keys that lead to the member;
 the last counts.
 """
 
+import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyjson5
@@ -71,6 +72,23 @@ def remove_at(text: str, path: Sequence[str]) -> str:
             position = (member.comma or 0) + 1
         return remove_at("".join(pieces) + text[position:], path)
     return _cut(text, target, doomed[0]) if doomed else text
+
+
+def spans_beside(
+    text: str, paths: Collection[Sequence[str]], start: int = 0
+) -> Iterator[tuple[int, int]]:
+    """Each row of members that neither lead to one of the paths nor are siblings of its end."""
+    if is_blank(text) or any(len(path) == 1 for path in paths):
+        return
+    target, wanted = _scan(text, start), {path[0] for path in paths}
+    for is_wanted, group in itertools.groupby(target.members, lambda each: each.name in wanted):
+        members = list(group)
+        if not is_wanted:
+            yield members[0].start, members[-1].end
+        for member in members if is_wanted else ():
+            if text[member.value_start] == "{":
+                rest = [path[1:] for path in paths if path[0] == member.name]
+                yield from spans_beside(text, rest, member.value_start)
 
 
 def source_at(text: str, path: Sequence[str]) -> str | None:

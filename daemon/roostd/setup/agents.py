@@ -41,6 +41,8 @@ class Agent(Struct, frozen=True, kw_only=True, eq=False):
     has_one_command_list: bool = False
     # Groups: a variable's `name` or `bare` name and `default`; a `file`; an `editor`'s own value.
     placeholder: re.Pattern[str] = _NOTHING
+    # How to write a variable in its entries, with %s for the name.
+    variable: str | None = None
     # The keys, by Roost's names, in which it makes an unset variable empty.
     unset_is_empty: tuple[str, ...] = ()
     expands_tilde: bool = False
@@ -67,6 +69,7 @@ CLAUDE = Agent(
     keys=_COMMON_KEYS | {"oauth": "oauth", "headersHelper": "headersHelper"},
     stdio_type="stdio",
     placeholder=re.compile(rf"\$\{{(?P<name>{_NAME})(?::-(?P<default>[^}}]*))?\}}"),
+    variable="${%s}",
 )
 
 CODEX = Agent(
@@ -105,6 +108,7 @@ GEMINI = Agent(
     placeholder=re.compile(
         rf"\$(?:(?P<bare>{_NAME})|\{{(?P<name>{_NAME})(?::-(?P<default>[^}}]*))?\}})"
     ),
+    variable="${%s}",
     unset_is_empty=("env", "headers"),
     withholds=re.compile(
         r"(?!GEMINI_CLI_|GIT_CONFIG_)\w*(?:TOKEN|SECRET|PASSW(?:OR)?D|KEY|AUTH|CRED(?:ENTIAL|S)"
@@ -144,6 +148,7 @@ OPENCODE = Agent(
     stdio_type="local",
     has_one_command_list=True,
     placeholder=re.compile(rf"\{{(?:env:(?P<name>{_NAME})|file:(?P<file>[^}}]+))\}}"),
+    variable="{env:%s}",
     unset_is_empty=("command", "env", "cwd", "url", "headers", "oauth"),
 )
 
@@ -155,6 +160,7 @@ CURSOR = Agent(
     keys=_COMMON_KEYS | {"cwd": "cwd", "envFile": "envFile", "auth": "oauth"},
     stdio_type="stdio",
     placeholder=_EDITOR_PLACEHOLDER,
+    variable="${env:%s}",
 )
 
 VSCODE = Agent(
@@ -167,6 +173,7 @@ VSCODE = Agent(
     unsupported={"sandboxEnabled": (), "dev": ()},
     stdio_type="stdio",
     placeholder=_EDITOR_PLACEHOLDER,
+    variable="${env:%s}",
     unset_is_empty=("command", "args", "env", "envFile", "cwd", "url", "headers"),
     expands_tilde=True,
     special_variables=re.compile("PATH", re.IGNORECASE),

@@ -6,15 +6,16 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from roost_protocol import __version__, limits
+from roost_protocol.errors import Code, RoostError
 from roostd.host.untagged import shed_tag
 from roostd.setup.documents import Document, value_at
 from roostd.setup.plan import Move
-from roostd.setup.translation import roost_arguments
+from roostd.setup.stand_ins import roost_arguments
 from roostd.storage import write_atomically
 
 SECONDS = 45
@@ -34,14 +35,17 @@ class Failure(NamedTuple):
     login_config: str | None = None
 
 
-class _Refused(Exception):
-    def __init__(self, message: str, *, needs_login: bool = False) -> None:
-        super().__init__(message)
-        self.needs_login = needs_login
+class Host(Protocol):
+    """What the checks need of the daemon."""
+
+    def tell(self, progress: str) -> None: ...
+
+    async def hear_from_server(self, config_file: str) -> None:
+        """Waits until the server of the session with that file is up. Raises RoostError."""
 
 
 async def check_all(
-    moves: Sequence[Move], command: Sequence[str], scratch: str, tell: Callable[[str], None]
+    moves: Sequence[Move], command: Sequence[str], scratch: str, host: Host
 ) -> dict[str, Failure]:
     """The failures, by the id of their step. The definitions go to `scratch` meanwhile."""
     failures: dict[str, Failure] = {}
@@ -52,11 +56,11 @@ async def check_all(
 
     def report() -> None:
         names = ", ".join(dict.fromkeys(waiting.values()))
-        tell(f"Checked {len(moves) - len(waiting)} of {len(moves)}; waiting for {names}")
+        host.tell(f"Checked {len(moves) - len(waiting)} of {len(moves)}; waiting for {names}")
 
     async def run(move: Move) -> None:
         async with turns[move.place.name], slots:
-            if failure := await _check(move, command, scratch):
+            if failure := await _check(move, command, scratch, host):
                 failures[move.step.id] = failure
         del waiting[move.step.id]
         if waiting:
@@ -70,7 +74,7 @@ async def check_all(
     return failures
 
 
-async def _check(move: Move, command: Sequence[str], scratch: str) -> Failure | None:
+async def _check(move: Move, command: Sequence[str], scratch: str, host: Host) -> Failure | None:
     entry, file = move.definition.entry, os.path.join(scratch, f"{move.step.id}.json")
     data = json.dumps({"mcpServers": {entry.name: cast(Document, entry.raw) | _BRIEFLY}}).encode()
     try:
@@ -84,12 +88,13 @@ async def _check(move: Move, command: Sequence[str], scratch: str) -> Failure | 
             argv = [*command, *roost_arguments(entry.name, file)]
             await asyncio.to_thread(_start, argv, move, theirs)
             await _converse(reader, writer, move.folder)
+            await host.hear_from_server(file)  # Those answers may have come from a cache.
     except TimeoutError:
         return Failure(f"it did not answer within {SECONDS} s")
-    except _Refused as refusal:
-        if refusal.needs_login:
+    except RoostError as refusal:
+        if value_at(refusal.data, "needs_login"):
             return Failure("it needs a login; run `roost setup` on a terminal", file)
-        return Failure(_cause(str(refusal).replace(file, move.step.file)))
+        return Failure(_cause(refusal.message.replace(file, move.step.file)))
     finally:
         writer.close()
     return None
@@ -103,7 +108,8 @@ def _start(argv: Sequence[str], move: Move, stdio: socket.socket) -> None:
             options |= {"cwd": move.folder, "env": move.variables, "preexec_fn": shed_tag}
             process = subprocess.Popen(argv, **options)
         except (OSError, ValueError) as error:
-            raise _Refused(f"{argv[0]} cannot be run in {move.folder}: {error}") from None
+            cause = f"{argv[0]} cannot be run in {move.folder}: {error}"
+            raise RoostError(Code.SERVER_UNAVAILABLE, cause) from None
     process.returncode = 0  # The daemon's reaper waits for it.
 
 
@@ -121,6 +127,8 @@ async def _converse(
             try:
                 message = json.loads(line)
             except ValueError:
+                message = None
+            if not isinstance(message, dict):  # Roost's standard error.
                 complaint = line.decode(errors="replace").strip().removeprefix("roost: ")
                 continue
             if "method" in message and "id" in message:
@@ -128,12 +136,10 @@ async def _converse(
                 send(id=message["id"], result=roots if message["method"] == "roots/list" else {})
             elif message.get("id") == method and "error" in message:
                 text = str(value_at(message, "error", "message"))
-                raise _Refused(
-                    text, needs_login=bool(value_at(message, "error", "data", "needs_login"))
-                )
+                raise RoostError(Code.SERVER_UNAVAILABLE, text, value_at(message, "error", "data"))
             elif message.get("id") == method:
                 return message.get("result")
-        raise _Refused(complaint)
+        raise RoostError(Code.SERVER_UNAVAILABLE, complaint)
 
     greeting = await request("initialize", _HELLO)
     send(method="notifications/initialized")

@@ -16,21 +16,19 @@ from tomlkit.exceptions import TOMLKitError
 
 from roostd.config import jsonc, splice
 from roostd.config.problems import Malformed
+from roostd.setup.folding import TOML_STRING, Folded, Paths
 
 Document = dict[str, Any]
+_Edits = dict[tuple[str, ...], Document | None]
 
 _JSONC_COMMENT = re.compile(rf"{jsonc.STRING}|({jsonc.COMMENT})", re.DOTALL)
-_TOML_COMMENT = re.compile(
-    r'''"""(?:[^"\\]++|\\.|"(?!""))*+"{3,5}|"(?:[^"\\]++|\\.)*+"'''
-    r"""|'''.*?'{3,5}|'[^']*+'|(#[^\r\n]*+)""",
-    re.DOTALL,
-)
+_TOML_COMMENT = re.compile(rf"{TOML_STRING}|(#[^\r\n]*+)", re.DOTALL)
 _TOML_FAULT = re.compile(r"(.*) \(at (.*)\)", re.DOTALL)
 _MOST_PLACES = 20
 
 
 class Patch(NamedTuple):
-    """At `offset`, the text `old` became `new`."""
+    """The text `old` became `new`. `offset` helps to tell equal places apart."""
 
     offset: int
     old: str
@@ -38,21 +36,32 @@ class Patch(NamedTuple):
 
 
 class Text:
-    """The content of a file. `values` is what it says. Raises Malformed."""
+    """The content of a file. `values` is what it says. Raises Malformed.
 
-    def __init__(self, path: str, data: bytes | None) -> None:
+    Given the `paths` that are to be edited, it folds the rest away. `values` then has only what
+    is at those paths and beside them, and an edit takes no longer in a large file.
+    """
+
+    def __init__(self, path: str, data: bytes | None, paths: Paths = ()) -> None:
         self._is_toml = path.endswith(".toml")
         self._mark = codecs.BOM_UTF8 if data and data.startswith(codecs.BOM_UTF8) else b""
-        self._text = jsonc.decode_text(data or b"")
+        whole = jsonc.decode_text(data or b"")
         # A file that is strict JSON stays so: not every agent takes a trailing comma.
-        strict = None if self._is_toml else _parse_json(self._text)
+        strict = None if self._is_toml else _parse_json(whole)
         lenient = _parse_toml if self._is_toml else jsonc.parse
         self._parse = lenient if strict is None else _parse_json
-        self.values = lenient(self._text) if strict is None else strict
+        self._original = lenient(whole) if strict is None else strict
+        self._edits: _Edits = {}
+        self._folded = Folded(whole, paths, is_toml=self._is_toml)
+        self._text = self._folded.text
+        self.values = (self._parse(self._text) or {}) if paths else self._original
 
-    @property
-    def data(self) -> bytes:
-        return self._mark + self._text.encode()
+    def to_bytes(self) -> bytes:
+        """The whole file, once it has been read back. Raises Malformed."""
+        whole = self._folded.unfold(self._text)
+        if self._edits and self._read_back(whole, self._original, self._edits) is None:
+            raise Malformed("it is laid out in a way that Roost cannot edit safely")
+        return self._mark + whole.encode()
 
     @property
     def is_empty(self) -> bool:
@@ -69,34 +78,57 @@ class Text:
             new = old
         if not self._accept(new, path, entry):
             raise Malformed(f"'{path[-1]}' is laid out in a way that Roost cannot edit safely")
-        start = _common_length(old, new)
-        end = _common_length(old[start:][::-1], new[start:][::-1])
-        return Patch(start, old[start : len(old) - end], new[start : len(new) - end])
+        return self._patch(old, new)
 
     def put_back(self, path: Sequence[str], entry: Document | None, patch: Patch) -> None:
         """As `put`, but in the words that `patch` replaced, if its own are still there."""
-        text = self._text
-        places = [patch.offset] if text.startswith(patch.new, patch.offset) else []
-        position = -1
-        while len(places) < _MOST_PLACES and (position := text.find(patch.new, position + 1)) >= 0:
-            places.append(position)
-        for place in places:
-            if self._accept(text[:place] + patch.old + text[place + len(patch.new) :], path, entry):
+        if self._revert(patch, path, entry):
+            return
+        # Only a moved comment or a scattered TOML table makes a patch reach across a fold.
+        if self._parse is not _parse_json and patch.new in (
+            whole := self._folded.unfold(self._text)
+        ):
+            self._text, self.values = whole, self._parse(whole) or {}
+            if self._revert(patch, path, entry):
                 return
         self.put(path, entry)
 
+    def _revert(self, patch: Patch, path: Sequence[str], entry: Document | None) -> bool:
+        text = self._text
+        places = (match.start() for match in re.finditer(re.escape(patch.new), text))
+        return any(
+            self._accept(text[:place] + patch.old + text[place + len(patch.new) :], path, entry)
+            for place in sorted(places, key=lambda each: abs(each - patch.offset))[:_MOST_PLACES]
+        )
+
+    def _patch(self, old: str, new: str) -> Patch:
+        head = _common_length(old, new)
+        tail = _common_length(old[head:][::-1], new[head:][::-1])
+        for marker in self._folded.marker.finditer(old):  # Half of one could not be unfolded.
+            if marker.start() < head < marker.end():
+                head = marker.start()
+            if marker.start() < len(old) - tail < marker.end():
+                tail = len(old) - marker.end()
+        before, after = (self._folded.unfold(each[head : len(each) - tail]) for each in (old, new))
+        return Patch(head, before, after)
+
     def _accept(self, text: str, path: Sequence[str], entry: Document | None) -> bool:
-        """Takes `text` only if it says `entry` at `path`, and all else as before."""
+        values = self._read_back(text, self.values, {tuple(path): entry})
+        if values is not None:
+            self._text, self.values = text, values
+            self._edits[tuple(path)] = entry
+        return values is not None
+
+    def _read_back(self, text: str, earlier: Document, edits: _Edits) -> Document | None:
+        """What `text` says, if that is what `earlier` does but for exactly these edits."""
         try:
             values = self._parse(text)
         except Malformed:
-            return False
-        if values is None or value_at(values, *path) != entry:
-            return False
-        if _without(values, path) != _without(self.values, path):
-            return False
-        self._text, self.values = text, values
-        return True
+            return None
+        if any(value_at(values, *path) != entry for path, entry in edits.items()):
+            return None
+        one, other = (functools.reduce(_without, edits, each) for each in (values, earlier))
+        return values if one == other else None
 
     @functools.cached_property
     def _has_comments(self) -> bool:

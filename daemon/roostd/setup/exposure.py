@@ -1,5 +1,6 @@
 """Who else gets to see a file: other users by its mode, and other machines by version control."""
 
+import glob
 import os
 import stat
 import subprocess
@@ -11,15 +12,17 @@ from roostd.host.untagged import shed_tag
 _OTHER_SYSTEMS = (".hg", ".jj", ".svn", ".bzr", ".sl")
 _GIT_PATH = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin:{home}/.nix-profile/bin"
 _GIT_SECONDS = 20
+# Repositories of dotfiles that put no `.git` in the home folder: bare ones, yadm's and vcsh's.
+_HOME_REPOSITORIES = ("*", ".*", ".local/share/yadm/repo.git", ".config/vcsh/repo.d/*")
 
 
 class _NoRepository(Exception):
     pass
 
 
-def why_not_editable(path: str) -> str | None:
+def why_not_editable(path: str, home: str) -> str | None:
     real = os.path.realpath(path)
-    is_tracked = _is_tracked(real)
+    is_tracked = _is_among_dotfiles(real, home) or _is_tracked(real)
     if is_tracked is None:
         return "its file is in a repository, and git cannot say whether it is tracked"
     if is_tracked:
@@ -31,7 +34,10 @@ def why_not_editable(path: str) -> str | None:
 
 
 def could_be_committed(path: str) -> bool:
+    """The other name of a hard link may be in any repository."""
     real = os.path.realpath(path)
+    if os.path.exists(real) and os.stat(real).st_nlink > 1:
+        return True
     try:
         return _is_under(real, *_OTHER_SYSTEMS) or not _git_about(real, "check-ignore")
     except _NoRepository:
@@ -90,6 +96,20 @@ def _is_tracked(path: str) -> bool | None:
     return None if listing is None else bool(listing)
 
 
+def _is_among_dotfiles(path: str, home: str) -> bool:
+    home = os.path.realpath(home)
+    indexes = (
+        index for each in _HOME_REPOSITORIES for index in glob.glob(f"{each}/index", root_dir=home)
+    )
+    folders = (os.path.join(home, os.path.dirname(index)) for index in indexes)
+    listing = ("--work-tree=.", "--literal-pathspecs", "ls-files", "--", path)
+    return path.startswith(f"{home}/") and any(
+        _run_git(home, f"--git-dir={folder}", *listing)[0]
+        for folder in folders
+        if os.path.exists(f"{folder}/HEAD")
+    )
+
+
 def _folders_above(path: str) -> Iterator[str]:
     while path != (path := os.path.dirname(path)):
         yield path
@@ -110,9 +130,17 @@ def _git_about(path: str, *words: str) -> str | None:
 
 
 def _git(folder: str, *words: str) -> str | None:
-    """Git's output, or None if it gave no answer. The exit status goes to the daemon's reaper."""
+    """Git's output, or None if it gave no answer."""
     if not _is_under(os.path.join(folder, ".git"), ".git"):
         raise _NoRepository
+    output, complaint = _run_git(folder, *words)
+    if b"not a git repository (or any" in complaint:
+        raise _NoRepository
+    return os.fsdecode(output) or ("" if b"did not match any" in complaint else None)
+
+
+def _run_git(folder: str, *words: str) -> tuple[bytes, bytes]:
+    """Its output and its errors. The exit status goes to the daemon's reaper."""
     try:
         done = subprocess.run(
             # A repository's config could name a program as its monitor.
@@ -125,7 +153,5 @@ def _git(folder: str, *words: str) -> str | None:
             preexec_fn=shed_tag,
         )
     except (OSError, subprocess.TimeoutExpired):
-        return None
-    if b"not a git repository (or any" in done.stderr:
-        raise _NoRepository
-    return os.fsdecode(done.stdout) or ("" if b"did not match any" in done.stderr else None)
+        return b"", b""
+    return done.stdout, done.stderr

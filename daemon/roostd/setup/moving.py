@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from roost_protocol.errors import RoostError
 from roostd.config import trust
-from roostd.config.entries import Entry, parse_entries, wrappers_in
+from roostd.config.entries import Entry, servers_under, wrappers_in
 from roostd.config.locations import Locations
 from roostd.config.problems import Malformed
 from roostd.setup.documents import Document, Text, value_at
+from roostd.setup.folding import Paths
 from roostd.setup.journal import Change, Grant, Journal
 from roostd.setup.plan import Move
 from roostd.setup.saving import edit_file
@@ -27,7 +28,7 @@ def carry_out(moves: Sequence[Move], journal: Journal) -> dict[str, str]:
     failures: dict[str, str] = {}
     unsaved = (move for move in moves if move.definition.unsaved)
     for file, group in _grouped(unsaved, lambda move: move.definition.entry.source.path).items():
-        failures |= _edit(file, group, _define, journal, locks=False)
+        failures |= _edit(file, (), group, _define, journal, locks=False)
     for move in (move for move in moves if move.needs_trust):
         try:
             _carry_over_approval(move, journal)
@@ -35,7 +36,8 @@ def carry_out(moves: Sequence[Move], journal: Journal) -> dict[str, str]:
             failures[move.step.id] = error.message.rstrip(".")
     ready = (move for move in moves if move.step.id not in failures)
     for file, group in _grouped(ready, lambda move: move.place.file).items():
-        failures |= _edit(file, group, _switch, journal, locks=group[0].place.agent.locks)
+        entries = [move.place.path for move in group]
+        failures |= _edit(file, entries, group, _switch, journal, locks=group[0].place.agent.locks)
     return failures
 
 
@@ -47,7 +49,7 @@ def _grouped(moves: Iterable[Move], file_of: Callable[[Move], str]) -> dict[str,
 
 
 def _edit(
-    file: str, moves: Sequence[Move], edit: Edit, journal: Journal, *, locks: bool
+    file: str, entries: Paths, moves: Sequence[Move], edit: Edit, journal: Journal, *, locks: bool
 ) -> dict[str, str]:
     failures: dict[str, str] = {}
 
@@ -65,7 +67,7 @@ def _edit(
             journal.add(changes, creates_file=not os.path.exists(file))
 
     try:
-        edit_file(file, edit_all, journal.state, locks=locks)
+        edit_file(file, entries, edit_all, journal.state, locks=locks)
     except RoostError as error:
         return {move.step.id: error.message.rstrip(".") for move in moves}
     return failures
@@ -73,12 +75,15 @@ def _edit(
 
 def _define(text: Text, move: Move) -> Change | None:
     entry, written = move.definition
-    present = parse_entries(entry.source, text.data).get(entry.name)
-    if present and present.digest != entry.digest:
-        raise Stays(_MEANWHILE)
-    if present or not written:
+    wrappers = wrappers_in(text.values, entry.source)
+    for servers in (servers_under(text.values, wrapper) for wrapper in wrappers):
+        if entry.name in servers:
+            if Entry(entry.name, entry.source, servers[entry.name]).digest != entry.digest:
+                raise Stays(_MEANWHILE)
+            return None
+    if not written:
         return None
-    wrapper = (wrappers_in(text.values, entry.source) or entry.source.wrappers)[0]
+    wrapper = (wrappers or entry.source.wrappers)[0]
     path = (wrapper, entry.name) if wrapper else (entry.name,)
     if value_at(text.values, *path) is not None:
         raise Stays(f"{entry.source.path} has another use for the name {entry.name}")

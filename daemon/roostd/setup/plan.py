@@ -21,17 +21,9 @@ from roostd.setup import exposure
 from roostd.setup.agents import AGENTS, Agent
 from roostd.setup.documents import Document, value_at
 from roostd.setup.shelves import Definition, Shelves
+from roostd.setup.stand_ins import command_line, roost_arguments, runs_roost, served_by, stand_in
 from roostd.setup.survey import Found, Survey, Unreadable
-from roostd.setup.translation import (
-    Stays,
-    command_line,
-    definition_of,
-    meaning,
-    roost_arguments,
-    runs_roost,
-    served_by,
-    stand_in,
-)
+from roostd.setup.translation import Stays, definition_of, meaning
 
 _VARIANT = re.compile(rf"(.+)-(?:{'|'.join(AGENTS)})(?:-\d+)?")
 
@@ -90,7 +82,9 @@ class Plan:
         self.command = request.command or ["roost"]
         self._shelves = Shelves(survey)
         self._files = Files(unwatched)
-        self._why_not_editable = functools.cache(exposure.why_not_editable)
+        self._why_not_editable = functools.cache(
+            functools.partial(exposure.why_not_editable, home=survey.locations.home)
+        )
         self._readers = functools.cache(survey.readers)
         self._is_users_own = functools.cache(exposure.is_users_own)
 

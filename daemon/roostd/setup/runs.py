@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from roost_protocol import paths
 from roost_protocol.methods.setup import ApplySetup, PlanSetup, SetupReport, UndoSetup
-from roostd.setup.check import check_all
+from roostd.setup.check import Host, check_all
 from roostd.setup.journal import Journal, only_one_run
 from roostd.setup.moving import carry_out
 from roostd.setup.plan import Plan
@@ -21,7 +21,7 @@ async def plan(request: PlanSetup) -> SetupReport:
     return _report(await asyncio.to_thread(Plan, request))
 
 
-async def apply(request: ApplySetup, tell: Callable[[str], None]) -> SetupReport:
+async def apply(request: ApplySetup, host: Host) -> SetupReport:
     planned = await asyncio.to_thread(Plan, request)
     state, chosen = planned.survey.locations.state, set(request.steps)
     moves = [move for move in planned.moves if move.step.id in chosen]
@@ -34,7 +34,7 @@ async def apply(request: ApplySetup, tell: Callable[[str], None]) -> SetupReport
     with only_one_run(state):
         journal = await asyncio.to_thread(Journal, state)
         try:
-            failures = await check_all(moves, planned.command, scratch, tell)
+            failures = await check_all(moves, planned.command, scratch, host)
             reasons |= {key: failure.reason for key, failure in failures.items()}
             passed = [move for move in moves if move.step.id not in failures]
             reasons |= await _to_the_end(lambda: carry_out(passed, journal))

@@ -73,7 +73,8 @@ class Shelves:
         if source not in self._is_writable:
             is_shared = exposure.could_be_committed(source.path)
             is_shared |= bool(self._survey.readers(source.path, None) - {"Roost"})
-            self._is_writable[source] = not is_shared and not exposure.why_not_editable(source.path)
+            obstacle = exposure.why_not_editable(source.path, self._locations.home)
+            self._is_writable[source] = not is_shared and not obstacle
         return self._is_writable[source] and not exposure.is_more_readable(source.path, origin)
 
     def _read(self, source: Source) -> dict[str, Definition]:

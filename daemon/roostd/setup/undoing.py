@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
+from roost_protocol import paths
 from roost_protocol.errors import RoostError
 from roost_protocol.methods.setup import SetupReport, SetupStep, UndoSetup
 from roostd.config import trust
@@ -15,8 +16,9 @@ from roostd.setup.documents import Document, Text, object_at, value_at
 from roostd.setup.journal import Change, Journal
 from roostd.setup.plan import agents_named, step_for
 from roostd.setup.saving import edit_file
+from roostd.setup.stand_ins import command_line, runs_roost, served_by
 from roostd.setup.survey import FILE_BYTES, Found, Survey
-from roostd.setup.translation import Stays, command_line, runs_roost, served_by
+from roostd.setup.translation import Stays
 
 
 class Undoing:
@@ -67,7 +69,7 @@ class Undoing:
         if not os.path.exists(file) and any(change.before for change in changes):
             reason: str | None = "its file is gone"  # Perhaps with a folder that was moved.
         else:
-            reason = self._edit(file, restore_all, locks=AGENTS[changes[0].agent or ""].locks)
+            reason = self._edit(file, changes, restore_all)
         if reason:
             self.report.steps += (_step(change, reason) for change in changes)
             return
@@ -88,27 +90,31 @@ class Undoing:
                 elif current is not None:
                     notes.append(f"{change.path[-1]} stays in {file}, since you changed it there.")
 
-        if reason := self._edit(file, remove_all, locks=False):
+        if reason := self._edit(file, changes, remove_all):
             self.report.notes.append(f"The definitions stay in {file}: {reason}.")
         else:
             self.report.notes += notes
             self._forget(changes)
 
-    def _edit(self, file: str, edit: Callable[[Text], None], *, locks: bool) -> str | None:
+    def _edit(
+        self, file: str, changes: Sequence[Change], edit: Callable[[Text], None]
+    ) -> str | None:
         """Returns why the file was left alone."""
         if not os.path.exists(file):
             edit(Text(file, None))
             return None
-        if reason := exposure.why_not_editable(file):
+        if reason := exposure.why_not_editable(file, paths.home(self._request.env)):
             return reason
+        entries = [change.path for change in changes]
+        locks = any(AGENTS[change.agent].locks for change in changes if change.agent)
         try:
             if not self._request.dry_run:
-                edit_file(file, edit, self._journal.state, locks=locks)
+                edit_file(file, entries, edit, self._journal.state, locks=locks)
                 if file in self._journal.record.created_files:
                     self._apply_edits()
                     _remove_if_empty(file)
             else:
-                edit(Text(file, read_file(file, limit=FILE_BYTES)))
+                edit(Text(file, read_file(file, limit=FILE_BYTES), entries))
         except (Malformed, RoostError) as error:
             problem = file_error(file, error) if isinstance(error, Malformed) else error
             self.report.problems.append(problem.message)
