@@ -75,7 +75,7 @@ def peer_wins(figures):
     """A sentence for each measure in which a peer is ahead of Roost's nearest interface."""
     sentences = []
     for name, own in figures.items():
-        if name == PIPE or "Roost" in name or "p50" not in own:
+        if name == PIPE or "Roost" in name:
             continue
         for key, wording in COLUMNS.items():
             nearest = SOCKET_HTTP if "HTTP" in name else GATEWAY
