@@ -52,13 +52,13 @@ class Confinement:
 
     def check_variables(self, written: Mapping[str, str], expanded: Mapping[str, str]) -> None:
         for name, text in written.items():
-            if self._leads_to_project(text, expanded[name]) and loads_code(name):
+            if loads_code(name) and self._paths_into_project(text, expanded[name]):
                 raise self._refusal(f"its variable {name}")
 
     def arguments(self, written: Sequence[str], argv: Sequence[str], base: str) -> tuple[str, ...]:
         """`argv` with `.` and `..` made absolute. Refuses it if it names the project's code."""
         anchored = list(argv)
-        code_words = runners.code_words(argv)
+        code_words = runners.most_code_words(argv)
         for index, word in enumerate(argv[1:], 1):
             if "." not in word and "/" not in word:
                 continue
@@ -70,8 +70,9 @@ class Confinement:
             elif path.partition("/")[0] in (".", ".."):
                 path = os.path.normpath(os.path.join(base, path))
                 is_code = self.holds(path)
-            elif self._leads_to_project(written[index], path):
-                is_code = index < code_words or self._is_its_file(path)
+            elif paths := self._paths_into_project(written[index], path):
+                is_line = " " in written[index]  # As in `proxy --stdio "node ${workspaceFolder}"`.
+                is_code = index < code_words or is_line or any(map(os.path.isfile, paths))
             else:  # Any other word may be a package's name, and so must stay as it is.
                 is_relative = not os.path.isabs(path) and ("/" in path or "." in path)
                 is_code = is_relative and self._is_its_file(os.path.join(base, path))
@@ -80,12 +81,12 @@ class Confinement:
             anchored[index] = option + path
         return tuple(anchored)
 
-    def _leads_to_project(self, written: str, expanded: str) -> bool:
-        """A path that the user spelt out is one that the user chose, wherever the client is."""
+    def _paths_into_project(self, written: str, expanded: str) -> list[str]:
+        """Those that a placeholder gave. One that is spelt out, the user chose for every client."""
         if "$" not in written and not PLACEHOLDER.search(written):
-            return False
-        paths = re.findall(rf"""(?:{re.escape(self._project)}|/)[^\s:"';,]*""", expanded)
-        return any(self.holds(path) for path in (*paths, expanded) if os.path.isabs(path))
+            return []
+        paths = re.findall(rf"""(?:{re.escape(self._project)}|/)[^\s:"';,\[#?]*""", expanded)
+        return [path for path in (*paths, expanded) if os.path.isabs(path) and self.holds(path)]
 
     def _is_inside(self, path: str) -> bool:
         is_users = _is_within(self._home, self._project) and _is_within(path, self._home)

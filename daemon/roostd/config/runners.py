@@ -7,9 +7,14 @@ from collections.abc import Collection, Sequence
 
 _is_shell = re.compile(r"(?:ba|da|z|k|a|fi|t?c)?sh|pwsh").fullmatch
 _is_runner = re.compile(
-    r"(?:python|pypy|ruby|perl|php|lua)[\d.]*|node(?:js)?|deno|bunx?|tsx|ts-node|java|jbang|dotnet"
-    r"|np[mx]|pnp[mx]|yarn|uvx?|pipx|poetry|pdm|pipenv|hatch|pixi|(?:micro)?mamba|conda|fastmcp"
-    r"|go|cargo|bundle|mvn|gradle|make|just|mise|direnv|nix(?:-shell)?|env|Rscript|julia|mix"
+    r"(?:(?:python|pypy|ruby|perl|php|lua|node(?:js)?)(?:-?\d[\d.]*t?)?|deno|bunx?|tsx|ts-node"
+    r"|vite-node|nodemon|jiti|esno|java|jbang|dotnet|np[mx]|pnp[mx]|yarn|uvx?|pipx|poetry|pdm"
+    r"|pipenv|hatch|pixi|(?:micro)?mamba|conda|fastmcp|go|cargo|bundle|mvn|gradle|make|just|mise"
+    r"|direnv|nix(?:-shell)?|env|Rscript|julia|mix)(?:(?:@|==)[\w.^~]+)?"
+).fullmatch
+# These take options of their own anywhere before `--`, as in `npm run mcp --prefix DIR`.
+_runs_tasks = re.compile(
+    r"npm|g?make|just|task|rake|mvnw?|gradlew?|sbt|bazel|cargo|composer|(?:\w+-)?compose|tox|nox"
 ).fullmatch
 _RUN_ELSEWHERE = ("ssh", "docker", "podman", "nerdctl", "finch", "kubectl")
 _SUBCOMMANDS = frozenset({"run", "exec", "x", "dlx", "tool", "start", "develop", "shell"})
@@ -17,6 +22,10 @@ _TAKES_VALUE = re.compile(
     r"--(?:from|with(?:-editable|-requirements)?|python|package|spec|directory|project|prefix|dir"
     r"|cwd|chdir|manifest-path|env-file|config|require|import|loader|registry|(?:default-)?index"
     r"|(?:extra-)?index-url|extra|group|filter|workspace|bin|class-?path|name)|-(?:[CWXprw]|cp)"
+)
+_TAKES_NO_VALUE = re.compile(
+    r"--(?:yes|quiet|silent|verbose|offline|isolated|frozen|locked|refresh|bun|native-tls|"
+    r"|(?:no|allow|enable|prefer)-[\w-]+)|-jar|-[ymqsuABEIOPS]+"
 )
 _ASSIGNMENT = re.compile(r"\w+=(?!=)")
 _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
@@ -26,7 +35,7 @@ _PASSED_ON = [
     (re.compile(rf"(?<![\w.-])(?:{programs})\s"), re.compile(rf"(?<!\S)(?:{flags}){_BY_NAME}"))
     for programs, flags in (
         (
-            r"(?:docker|podman)(?:-compose)?|nerdctl|finch|container",
+            r"(?:docker|podman)(?:-compose|-remote|\.io|\.exe)?|nerdctl|finch|container",
             r"-[dit]{0,3}e[\s=]?|--env[\s=]",
         ),
         ("systemd-run", r"-E\s?|--setenv[\s=]"),
@@ -73,6 +82,34 @@ def code_words(argv: Sequence[str]) -> int:
         else:
             index += 1
     return min(end, len(argv))
+
+
+def most_code_words(argv: Sequence[str]) -> int:
+    """How many words at the start may choose the code that runs, with every doubt counted.
+
+    An unknown option may take a value, and an unknown program that is told to `run` is a runner.
+    """
+    end = code_words(argv)
+    last_own = argv.index("--") if "--" in argv else len(argv)
+    is_seeking = False  # For what a runner is to run.
+    for index, word in enumerate(argv):
+        is_program = not index or (word.startswith("/") and os.path.isfile(word))
+        name = os.path.basename(word) if is_program else word
+        before = argv[index - 1] if index else ""
+        if is_seeking:
+            end = max(end, index + 1)
+        if _is_shell(name):
+            return len(argv)
+        if _runs_tasks(name):
+            end = max(end, last_own if index < last_own else len(argv))
+        elif word in _SUBCOMMANDS:
+            is_seeking |= not runs_elsewhere([before])
+        elif _is_runner(name):
+            is_seeking = True
+        elif not word.startswith("-") and not _ASSIGNMENT.match(word):
+            is_option = before.startswith("-") and "=" not in before
+            is_seeking &= is_option and not _TAKES_NO_VALUE.fullmatch(before)
+    return end
 
 
 def own_arguments(argv: Sequence[str]) -> int:

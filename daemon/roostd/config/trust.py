@@ -169,13 +169,14 @@ def _store(locations: Locations, projects: dict[str, ProjectRecord]) -> None:
 
 def _describe(locations: Locations, entries: list[Entry]) -> ProjectTrust:
     trusted = trusted_digests(locations)
-    changed = [entry.name for entry in entries if entry.digest not in (trusted or ())]
+    untrusted = [entry.name for entry in entries if entry.digest not in (trusted or ())]
+    changed = [] if trusted is None else untrusted
     return ProjectTrust(
         project=locations.project,
         digest=_digest_of(entries),
-        trusted=is_trusted(locations) and not changed,
+        trusted=is_trusted(locations) and not untrusted,
         servers=[for_review(entry, locations.project) for entry in entries],
-        changed=[] if trusted is None else changed,
+        changed=changed,
         previous=[each for each in _last_shown(locations) if each.name in changed],
     )
 

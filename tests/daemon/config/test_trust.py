@@ -224,6 +224,7 @@ def test_trust_reaches_registered_worktrees_and_no_folder_that_claims_to_be_one(
         assert load(cwd=copy).servers == load(cwd=usurper).servers == {}
         assert trust.revoke(load(cwd=other).locations)
         assert load(cwd=other).servers == load(cwd=trusted).servers == {}
+        assert trust.show(load(cwd=trusted).locations).previous == []
 
 
 @pytest.mark.parametrize(
