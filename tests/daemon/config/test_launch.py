@@ -152,6 +152,7 @@ def test_inherited_paths_stay_readable_and_other_values_do_not(configured):
 
 def test_the_baseline_chooses_targets_and_toolchains_and_holds_no_secret(configured):
     chosen = dict.fromkeys(("KUBECONFIG", "AWS_REGION", "CLOUDSDK_CONFIG", "JAVA_HOME"), os.sep)
+    chosen |= dict.fromkeys(("FIRESTORE_EMULATOR_HOST", "AWS_ROLE_ARN", "HCLOUD_CONTEXT"), "x")
     secret = {"AWS_SECRET_ACCESS_KEY": "s", "PGPASSWORD": "s", "UV_INDEX": "https://me:pw@h/"}
     baseline = configured(SH, **chosen, **secret).baseline
     assert chosen.items() <= baseline.items() and not secret.keys() & baseline.keys()
