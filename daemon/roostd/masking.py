@@ -24,11 +24,14 @@ _SHORT_SECRET = re.compile(
 )
 
 _WORD = r"(?:token|secret|passw(?:or)?d|passphrase|pwd|key|auth|authorization|credentials?|cookie)"
-_NAME = rf"(?:{_WORD}|jwt|bearer|\bpat|_pat|\bpass|_pass)"
+_PLURAL = r"(?:passwords|(?:api|access|auth)[_-]?(?:key|token)s)"
+_NAME = rf"(?:{_WORD}|{_PLURAL}|jwt|bearer|passcode|(?:\b|_)(?:pat|pass|pw))"
 _SCHEME = r"(?:bearer|basic|token)\s+"
 _SECRET_FLAG = re.compile(rf"(?!--no-)-[\w.-]*{_NAME}", re.IGNORECASE)
 _SECRET_NAME = re.compile(rf"{_NAME}(?![a-z])|(?:key|secret)s\Z", re.IGNORECASE)
-_ABOUT_A_SECRET = re.compile(r"[_-](?:mode|type|method|file|path|dir|ur[il]|limit|name)\Z", re.I)
+_ABOUT_A_SECRET = re.compile(
+    r"[_-](?:mode|type|method|file|path|dir|ur[il]|limit|name|scopes?)\Z", re.IGNORECASE
+)
 # Short flags mean many things: `-p` is also a port, a path, a version or a package.
 _SHORT_FLAG = r"(?:-[pPk]|-pw)"
 _SHORT_VALUE = r"(?![-/.~@]|[\d.:]++(?:/\w+)?(?!\S))"
@@ -38,6 +41,10 @@ _SECRET_ASSIGNMENT = re.compile(rf"[\w.-]*{_NAME}=", re.IGNORECASE)
 _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
 _HEADER = re.compile(r"(?:--headers?|-H)=[\w-]++:\s*+")
 _LEADING_SCHEME = re.compile(_SCHEME, re.IGNORECASE)
+_LONGEST_WITH_PARTS = 8192
+_PART = re.compile(r"(?:[\w.-]++=(?!=|\Z))?+([^\s,;:|]++)")
+# An escape or a colour ends in a letter or a digit, but is no part of the next word.
+_ENDS_IN_ESCAPE = re.compile(r"(?:%(?:25)*\w\w|\\(?:[nrt]|x\w\w|u\w{4})|\[[\d;]*m)\Z")
 
 # In each pattern, group 1 is the secret.
 # The second form is a password with / ? or # left unescaped, as opposed to a port and a path.
@@ -56,6 +63,7 @@ _JOINED_PASSWORD = re.compile(r"""(?<!\S)-p(?![a-z-]*+(?![^\s=])|[\d:]++(?!\S))[
 _HEADER_VALUE = re.compile(rf"""(?:-H|--header)\s++["'][\w-]++:\s*+(?:{_SCHEME})?([^"']+)""", re.I)
 _BASIC = re.compile(r"basic\s+([A-Za-z0-9+/]+={0,2})", re.IGNORECASE)
 _BEARER = re.compile(r"""\bbearer\s+([^\s"']+)""", re.IGNORECASE)
+_GO_DSN = re.compile(r"(?<![\w.-])[\w.-]{1,64}+:([^\s@]{1,128}+)@(?:tcp|unix)?\(")
 _KNOWN_TOKEN = re.compile(
     r"(?<![\w-])((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza|eyJ)"
     r"[\w.-]{8,})"
@@ -63,7 +71,7 @@ _KNOWN_TOKEN = re.compile(
 _LONG_WORD = re.compile(r"([\w+=-]{20,})", re.ASCII)
 _IN_ARGUMENT = (
     *(_URL_CREDENTIALS, _QUERY_VALUE, _HEADER_VALUE, _NAMED_VALUE, _FLAG_VALUE),
-    *(_JOINED_PASSWORD, _BEARER, _KNOWN_TOKEN),
+    *(_JOINED_PASSWORD, _BEARER, _GO_DSN, _KNOWN_TOKEN),
 )
 
 _LOADS_CODE = re.compile(
@@ -71,17 +79,21 @@ _LOADS_CODE = re.compile(
     r"|VIRTUAL_ENV|CONDA_PREFIX|_?(?:JDK_)?JAVA_\w+|GO(?:FLAGS|PROXY|PATH|ROOT|TOOLCHAIN)"
     r"|OPENSSL_(?:CONF|ENGINES|MODULES)|(?:PYTHON|PERL|RUBY)\w+|BASH_FUNC_.*"
     r"|(?:LD|BASH|NODE|BUN|DENO|YARN|(?i:npm_config)|PIPX?|UV|GEM|BUNDLE|GIT|LUA|DOTNET|CARGO)_\w+"
+    r"|(?:PIPENV|PIXI|MISE|COMPOSE|JULIA|TSX|TS_NODE)_\w+|R_(?:PROFILE|LIBS|ENVIRON)\w*"
+    r"|PHPRC|PHP_INI_SCAN_DIR|MAKEF(?:ILES|LAGS)|(?:MAVEN|GRADLE)_OPTS|KUBECONFIG|AWS_CONFIG_FILE"
 )
 
 
 def is_secret_name(name: str) -> bool:
     """Of a variable or a flag."""
-    return _SECRET_NAME.search(name) is not None and not _ABOUT_A_SECRET.search(name)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    is_named = _SECRET_NAME.search(name) or _SECRET_NAME.search(words)
+    return bool(is_named) and not _ABOUT_A_SECRET.search(words)
 
 
 def loads_code(name: str) -> bool:
     """Whether a variable of this name can choose the code that a shell or a runtime runs."""
-    is_token = re.search(rf"{_WORD}\Z", name, re.IGNORECASE) and "BASH_FUNC" not in name
+    is_token = re.search(rf"{_NAME}\Z", name, re.IGNORECASE) and "BASH_FUNC" not in name
     return not is_token and _LOADS_CODE.fullmatch(name) is not None
 
 
@@ -102,7 +114,7 @@ def learn(source: Hashable, secret: str) -> None:
         latest.remove(secret)
     latest.append(secret)
     values = (value for each in _learnt_from.values() for value in each)
-    forms = {form for value in values for form in (value, *value.splitlines())}
+    forms = {form for value in values for form in (*_forms(value), *_parts(value))}
     _learnt.clear()
     _learnt.update(form for form in forms if len(form) >= SHORTEST_SCRUBBED)
 
@@ -123,6 +135,8 @@ class Secrets:
         """An expanded value, in which what looks like a placeholder is part of the secret."""
         if value not in self._readable:
             self._values.add(value.strip())
+            if is_secret_name(name):
+                self._values.update(_parts(value))
             self._sought = None
             self.add_value(value, name)
 
@@ -140,7 +154,8 @@ class Secrets:
         return self.add_argument(shown) if "${cmd:" in shown else shown
 
     def add_variable(self, name: str, value: str) -> str:
-        return self.add_argument(value) if loads_code(name) else self.add_value(value, name)
+        is_code = loads_code(name) and not is_secret_name(name)
+        return self.add_argument(value) if is_code else self.add_value(value, name)
 
     def add_argument(self, text: str) -> str:
         """An argument or a URL: only the parts that look like secrets."""
@@ -181,15 +196,14 @@ class Secrets:
             self._sought = {
                 form
                 for value in self._values - self._readable
-                for form in (value, unquote(value), *value.splitlines())
+                for form in _forms(value)
                 if len(form) >= SHORTEST_SCRUBBED
                 or (value in self._named and _SHORT_SECRET.fullmatch(form))
             }
         pieces: list[str] = []
         position = 0
         for start, end in sorted(spellings.find(self._sought | _learnt, text)):
-            neighbours = text[start - 1 : start] + text[end : end + 1]
-            if end - start < SHORTEST_SCRUBBED and any(map(str.isalnum, neighbours)):
+            if end - start < SHORTEST_SCRUBBED and not _stands_alone(text, start, end):
                 continue
             if start >= position:  # Else it overlaps the last, whose mask covers both.
                 pieces += text[position:start], MASK
@@ -245,6 +259,27 @@ class Secrets:
         return self._mask(meant)
 
 
+def _forms(value: str) -> set[str]:
+    """The value as a URL means it, line by line, and as SQL, CSV or a shell quotes it."""
+    quoted = (value.replace("'", each) for each in ("''", "'\\''", "'\"'\"'"))
+    return {value, unquote(value), *value.splitlines(), value.replace('"', '""'), *quoted}
+
+
+def _parts(value: str) -> list[str]:
+    """What may be echoed alone of `Bot TOKEN`, `id:SECRET`, a list of keys or a set of cookies."""
+    is_structured = "://" in value or "\n" in value or value.startswith("{")
+    return [] if is_structured or len(value) > _LONGEST_WITH_PARTS else _PART.findall(value)
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    follows_word = text[start - 1 : start].isalnum()
+    if follows_word and not _ENDS_IN_ESCAPE.search(text, max(start - 24, 0), start):
+        return False
+    return not text[end : end + 1].isalnum()
+
+
 def _looks_random(word: str) -> bool:
-    """Keys switch between letters and digits far more often than names do."""
-    return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", word)) >= max(4, len(word) // 12)
+    """Keys switch between letters and digits, or to capitals, far more often than names do."""
+    with_digits = len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", word))
+    switches = len(re.findall(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])", word))
+    return with_digits >= max(4, len(word) // 12) or switches > len(word) / 4

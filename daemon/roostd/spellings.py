@@ -15,22 +15,42 @@ _PERCENT = r"%(?:25){0,2}"
 _BACKSLASH = r"(?:\\|%5[cC]){1,4}"
 _AMPERSAND = r"(?:&|\\u0026|%26)(?:amp;)?"
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
-_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+_HEX = r"(?:3[0-9]|[46][1-9a-fA-F]|[57][0-9aA])"  # Of a letter or a digit.
 _ESCAPED_ALPHANUMERIC = re.compile(
-    rf"(?:{_PERCENT}|\\x|%5[cC]x|u00|u\{{0{{0,4}}|U000000|#[xX]0{{0,4}})"
-    r"(?:3[0-9]|[46][1-9a-fA-F]|[57][0-9aA])|"
-    r"#0{0,4}(?:4[89]|5[0-7]|6[5-9]|[7-9][0-9]|1[0-2][0-9]);|\\[01][0-7]{2}|%5[cC][01]"
+    rf"((?=[%\\&])(?:(?:{_PERCENT}|{_BACKSLASH}(?:x|u00|U000000)){_HEX}"
+    rf"|{_BACKSLASH}(?:u\{{0{{0,4}}{_HEX}\}}|0[67][0-7]|1[0-7][0-7])"
+    rf"|{_AMPERSAND}#(?:[xX]0{{0,4}}{_HEX}|0{{0,4}}(?:[4-9][0-9]|1[0-2][0-9]));))"
 )
+# The start of a word that could be read as the end of an escape, as "41" is after "%".
+_DOUBTFUL_START = re.compile(r"[0-9a-fA-FxXuUmp]{0,11}")
 
 
 def find(values: Iterable[str], text: str) -> Iterator[Span]:
+    """The search with escapes is slow, so it is kept for values whose words are in the text."""
     has_escapes = any(lead in text for lead in "%\\&+")
-    words_are_plain = has_escapes and not _ESCAPED_ALPHANUMERIC.search(text)
+    plain = _with_plain_words(text) if has_escapes else text
+    is_decoded = len(plain) < len(text)
     for value in values:
-        if not has_escapes or (words_are_plain and value.isascii() and value.isalnum()):
+        if not has_escapes or (not is_decoded and value.isascii() and value.isalnum()):
             yield from _find_plain(value, text)
-        elif not words_are_plain or all(word in text for word in _telling_words(value)):
+        elif all(word in plain for word in _telling_words(value, is_decoded)):
             yield from _find_escaped(value, text)
+
+
+def _with_plain_words(text: str) -> str:
+    """The text with each escaped letter or digit spelt as itself."""
+    pieces = _ESCAPED_ALPHANUMERIC.split(text)
+    pieces[1::2] = map(_unescaped, pieces[1::2])
+    return "".join(pieces)
+
+
+@functools.lru_cache(maxsize=1024)
+def _unescaped(escape: str) -> str:
+    if decimal := re.search(r"#(\d+);", escape):
+        return chr(int(decimal[1]))
+    if octal := re.search(rf"{_BACKSLASH}(\d+)\Z", escape):
+        return chr(int(octal[1], 8))
+    return chr(int(escape.rstrip(";}")[-2:], 16))
 
 
 def _find_plain(value: str, text: str) -> Iterator[Span]:
@@ -65,8 +85,18 @@ def _ends(character: str, text: str, start: int) -> Iterator[int]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _telling_words(value: str) -> list[str]:
-    return sorted(re.findall(r"[A-Za-z0-9]+", value), key=len, reverse=True)[:4]
+def _telling_words(value: str, is_decoded: bool) -> list[str]:
+    words = re.findall(r"[A-Za-z0-9]+", value)
+    if is_decoded:
+        words = [_DOUBTFUL_START.sub("", word, count=1) for word in words]
+    return sorted(words, key=len, reverse=True)[:4]
+
+
+@functools.lru_cache(maxsize=512)
+def _entity_names(character: str) -> list[str]:
+    from html.entities import html5
+
+    return [name[:-1] for name, meant in html5.items() if meant == character and name[-1] == ";"]
 
 
 @functools.lru_cache(maxsize=256)
@@ -104,8 +134,9 @@ def _escapes(character: str) -> list[str]:
         after_backslash += [re.escape(character), f"%(?i:{code:02x})"][: 2 - (character == "%")]
     if character == " ":
         spellings.append(r"\+")
-    if character in _ENTITIES:
-        entity += f"|{_ENTITIES[character]}"
+    if 0x80 <= code <= 0xFF:  # In Latin-1, as JavaScript's `escape` has it.
+        spellings.append(f"{_PERCENT}(?i:{code:02x})")
+    entity = "|".join((entity, *_entity_names(character)))
     if character == "&":
         spellings.append("&amp;")
     spellings.append(f"{_BACKSLASH}(?:{'|'.join(after_backslash)})")

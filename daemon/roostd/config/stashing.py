@@ -16,6 +16,7 @@ from roostd.masking import Secrets, is_secret_name
 
 _MARK = re.compile(r"\$\{_(\d+)_\}")
 _SECRET_KEYS = ("bearerToken", "bearer_token", "client_secret", "clientSecret", "CLIENT_SECRET")
+_LINES_AND_URLS = ("url", "serverUrl", "httpUrl", "headersHelper")
 _NAMED_VALUES = ("env", "environment", "headers", "http_headers")
 
 
@@ -59,14 +60,15 @@ class Stash:
             ]
         if isinstance(value, str) and key in _SECRET_KEYS:
             return self._named(self._secrets.add_value(value), self._name_for(key))
-        if isinstance(value, str) and key in ("url", "serverUrl", "httpUrl", "headersHelper"):
+        is_line = key == "command" and " " in str(value)
+        if isinstance(value, str) and (is_line or key in _LINES_AND_URLS):
             return self._named(self._secrets.add_argument(value), self._name_for(""))
         return value
 
     def _value(self, name: str, value: object, key: str) -> object:
         if not isinstance(value, str):
             return value
-        is_secret = is_secret_name(name) and not value.startswith(("/", "./", "~/"))
+        is_secret = is_secret_name(name) and not _is_path(value)
         marked = (self._secrets.add_value if is_secret else self._secrets.add_argument)(value)
         is_variable = is_secret and key.startswith("env") and name.isidentifier() and name.isascii()
         return self._named(marked, name if is_variable else self._name_for(name))
@@ -97,6 +99,12 @@ class Stash:
     def _name_for(self, label: str) -> str:
         is_telling = is_secret_name(label) and re.fullmatch(r"(?i)(?!authoriz)[\w-]{1,40}", label)
         return _variable_name(self._server, label if is_telling else "TOKEN")
+
+
+def _is_path(value: str) -> bool:
+    """A key in base64 can begin with a slash too."""
+    top = re.match(r"/[^/]+", value)
+    return value.startswith(("./", "~/")) or bool(top and os.path.isdir(top[0]))
 
 
 def _is_ordinary(before: str, value: str) -> bool:

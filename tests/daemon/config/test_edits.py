@@ -220,6 +220,8 @@ SECRET = "it's-a\\canary#1"
         {"url": "https://h/", "headers": {"Authorization": f"Bearer {SECRET}", "X-Team": "a"}},
         {"url": "https://me:canary@h/?key=canary&tools=repos", "bearerToken": "canary"},
         {"url": "https://h/", "oauth": {"clientId": "a", "clientSecret": "canary"}},
+        {"command": "sh", "env": {"AWS_SECRET_ACCESS_KEY": "/canary/x", "apiKeyValue": "canary"}},
+        {"command": "sh", "env": {"DB_PW": "canary", "DSN": "me:canary@tcp(db:3306)/shop"}},
     ],
 )
 def test_a_secret_goes_to_the_users_env_file_and_not_into_a_project(world, load, entry):

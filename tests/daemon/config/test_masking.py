@@ -1,6 +1,7 @@
 import base64
 import html
 import json
+import shlex
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roost import RoostError
+from roostd import spellings
 from roostd.masking import Secrets
 from tests.harness import fake, text_of
 
@@ -32,6 +34,10 @@ SECRET = "hunter2-canary"
         ("https://h/mcp?k=%s&t=${T}", "https://h/mcp?k=***&t=${T}"),
         ("${TOKEN:-%s}/x", "${TOKEN:-***}/x"),
         ("ghp_%s", "***"),
+        ("--pw|%s|--max-tokens|4096", "--pw|***|--max-tokens|4096"),
+        ("--api-keys|%s", "--api-keys|***"),
+        ("me:%s@tcp(db:3306)/shop", "me:***@tcp(db:3306)/shop"),
+        ("https://h/T0/qWeRtYuIoPaSdFgHjKlZxC%s", "https://h/T0/***"),
         ("-p|%s|-p|8080:80", "-p|***|-p|8080:80"),
         ("-uroot|-p%s", "-uroot|-p***"),
         ("-u|me:%s|-u|0:0", "-u|me:***|-u|0:0"),
@@ -122,6 +128,8 @@ def spellings_of(character):
         *(html.escape(character), f"&#{code};", f"&#x{code:X};", f"\\u{{{code:x}}}"),
         f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}",
         "\\/" if character == "/" else character,
+        "".join(f"\\{octet:03o}" for octet in octets),
+        {"/": "&sol;", "+": "&plus;", "\u00e9": "%E9"}.get(character, character),
     ]
 
 
@@ -146,6 +154,42 @@ def test_a_short_value_is_scrubbed_as_a_word_if_it_is_named_as_a_secret(configur
         scrub("hunter2, s3cr3t k1k2 'abcd' abcdef true login")
         == "***, *** *** '***' abcdef true login"
     )
+
+
+@pytest.mark.parametrize("before", ["me%3A", "me%253A", "bad:\\n", "\\u003c", "\x1b[1;31m"])
+def test_a_short_secret_is_a_word_of_its_own_after_an_escape(before):
+    secrets = Secrets()
+    secrets.remember("hunter2", "DB_PASSWORD")
+    assert secrets.scrub(f"{before}hunter2 ahunter2") == f"{before}*** ahunter2"
+
+
+@pytest.mark.parametrize(
+    "value", ["Bot %s", "Api-Key %s", "a=b; sid=%s", "%s,another-key", "me:%s", "Token token=%s"]
+)
+def test_the_secret_part_of_a_value_is_scrubbed_when_it_is_echoed_alone(configured, value):
+    entry = {"url": "https://h/", "headers": {"Authorization": "${A}"}}
+    assert configured(entry, A=value % SECRET).secrets.scrub(f"bad {SECRET}") == "bad ***"
+
+
+def test_a_secret_is_scrubbed_as_sql_or_a_shell_quotes_it():
+    secrets = Secrets()
+    secrets.remember("it's-secret")
+    for quoted in ("'it''s-secret'", "'it'\\''s-secret'", shlex.quote("it's-secret")):
+        assert secrets.scrub(quoted) == "'***'"
+
+
+def test_a_token_is_not_shown_because_its_name_begins_like_a_runtimes(configured):
+    env = dict.fromkeys(("GIT_PAT", "GIT_PASS", "GIT_TOKEN_RO"), SECRET)
+    assert set(configured({"command": "sh", "env": env}).entry.shown.env.values()) == {"***"}
+
+
+@given(
+    st.text("41256cxu0%\\&#;z", min_size=8, max_size=16), st.text("%\\&#25", max_size=3), st.data()
+)
+def test_a_secret_that_looks_like_escapes_is_found_among_real_ones(secret, before, data):
+    echoed = "".join(data.draw(st.sampled_from([c] * 20 + spellings_of(c))) for c in secret)
+    text = f"%41 {before}{echoed}"
+    assert list(spellings.find([secret], text))
 
 
 def test_a_password_is_scrubbed_in_the_form_that_http_sends_it_in(configured):
