@@ -74,6 +74,33 @@ def test_a_call_is_sent_again_if_harmless_requests_are_refused_alike(world, refu
     assert (len(server.seen("tools/call")), len(server.seen("initialize"))) == (2, 2)
 
 
+@pytest.mark.parametrize("code", [401, 403, 500, 503])
+def test_an_expiry_that_looks_like_a_denial_or_a_fault_is_found_out(world, code):
+    server = serve(world)
+    session = world.session()
+    refuse_unknown_sessions(server, lambda x: x.respond(code, "No", "text/plain"))
+    server.sessions.clear()
+    if code >= 500:  # The tool may have acted, and crashed its session.
+        assert failure(session).code == Code.OUTCOME_UNKNOWN
+    assert echo(session) == "ok" and len(server.seen("tools/call")) == 2
+    [trial] = server.seen("DELETE")
+    assert server.sessions == {trial.session, server.seen("tools/call")[-1].session}
+
+
+@pytest.mark.parametrize("code", [403, 500, 503])
+@pytest.mark.parametrize("spares_handshakes", [False, True])
+def test_an_outage_does_not_cost_the_session(world, code, spares_handshakes):
+    server = serve(world)
+    session = world.session()
+    failing = ("tools/call", "tools/list", "initialize")[: 3 - spares_handshakes]
+    server.on = dict.fromkeys(failing, lambda x: x.respond(code))
+    failure(session)
+    server.on = {}
+    assert echo(session) == "ok"
+    before, after = server.seen("tools/call")
+    assert before.session == after.session
+
+
 @pytest.mark.parametrize("code", [400, 404])
 @pytest.mark.parametrize("is_json_rpc", [False, True])
 def test_a_tool_that_ends_its_session_is_called_once_and_the_next_call_works(

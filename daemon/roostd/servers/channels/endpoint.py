@@ -13,6 +13,7 @@ from roostd.servers.auth.challenge import Challenge, parse_challenge
 from roostd.servers.auth.credentials import Credentials, Proof
 
 EVENT_STREAM = "text/event-stream"
+SESSION = "Mcp-Session-Id"
 
 _GET_HEADERS = {"Accept": EVENT_STREAM}
 _OTHER_HEADERS = {"Accept": f"application/json, {EVENT_STREAM}"}
@@ -47,7 +48,7 @@ class Endpoint:
     ) -> aiohttp.ClientResponse:
         """A request that gets a 401 did not run, so it is sent once more with new credentials."""
         if method == "DELETE":  # A goodbye is not worth a refresh, or a password prompt.
-            return await self._send(self.credentials.latest, method, headers, body, url)
+            return await self.request_once(method, headers, body, url)
         proof = await self.credentials.current()
         response = await self._send(proof, method, headers, body, url)
         if response.status != 401:
@@ -61,6 +62,16 @@ class Endpoint:
             return response
         response.release()
         return await self._send(fresh, method, headers, body, url)
+
+    async def request_once(
+        self,
+        method: str,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        url: str | None = None,
+    ) -> aiohttp.ClientResponse:
+        """Sends the credentials as they are, and renews none."""
+        return await self._send(self.credentials.latest, method, headers, body, url)
 
     async def _send(
         self,

@@ -20,13 +20,12 @@ from roostd.servers.auth.commands import Complete
 from roostd.servers.auth.credentials import Credentials
 from roostd.servers.channels import http_errors, old_sse, streams
 from roostd.servers.channels.base import TOO_LARGE, ServerChannel
-from roostd.servers.channels.endpoint import EVENT_STREAM, Endpoint
-from roostd.servers.channels.probing import Finding, probe
+from roostd.servers.channels.endpoint import EVENT_STREAM, SESSION, Endpoint
+from roostd.servers.channels.probing import Finding, Prober
 from roostd.servers.channels.sse import EventStream, EventTooLarge
 from roostd.servers.output import Output
 from roostd.tasks import Tasks
 
-_SESSION = "Mcp-Session-Id"
 _GOODBYE_SECONDS = 2
 _NOTICE_SECONDS = 10  # For the server to accept a notification or a response.
 _MOST_NOTICES = 256
@@ -41,15 +40,16 @@ class HttpChannel(ServerChannel):
 
     def __init__(self, launch: Launch, output: Output, complete: Complete) -> None:
         super().__init__(launch, output)
+        self._tasks = Tasks(launch.entry.name)
         self._credentials = Credentials(launch, complete, self._on_login)
         self._endpoint = Endpoint(self._credentials)
+        self._prober = Prober(self._endpoint, self._tasks)
         self._message_url: str | None = None  # Only the SSE transport has one.
         self._session_id: str | None = None
         self._is_expired = False
         self._has_tried_sse = self._has_been_let_in = False
         self._refusal_of_discover: NoReply | None = None
         self._renewing = asyncio.Lock()
-        self._tasks = Tasks(launch.entry.name)
         self._notices = Tasks(launch.entry.name)
         self._exchanges: dict[Hashable, asyncio.Task[None]] = {}
         self._subscriptions: set[Hashable] = set()
@@ -93,7 +93,7 @@ class HttpChannel(ServerChannel):
         return eras.of_version(self.version).is_modern
 
     def _session_headers(self) -> dict[str, str]:
-        named = {"MCP-Protocol-Version": self.version, _SESSION: self._session_id}
+        named = {"MCP-Protocol-Version": self.version, SESSION: self._session_id}
         return {name: value for name, value in named.items() if value}
 
     def _listen(self) -> None:
@@ -205,7 +205,7 @@ class HttpChannel(ServerChannel):
             if self._message_url:
                 return
             if opens_session:
-                self._session_id = response.headers.get(_SESSION)
+                self._session_id = response.headers.get(SESSION)
                 session = self._session_headers()
             try:
                 await self._read_reply(request, response, session)
@@ -235,22 +235,23 @@ class HttpChannel(ServerChannel):
         if self._is_guarding_discover(request, refusal) and isinstance(error, NoReply):
             self._refusal_of_discover = error
             return Rejected(str(error), passing=False)
-        if self._message_url or not refusal.is_ambiguous:
+        may_hide_expiry = refusal.may_hide_expiry and SESSION in session
+        if self._message_url or not (refusal.is_ambiguous or may_hide_expiry):
             if self._message_url and refusal.status == 404:  # Its session is gone.
                 self.loop.call_soon(self._give_up, str(error))
             return error
         is_in_doubt = isinstance(error, NoReply) and error.code is Code.OUTCOME_UNKNOWN
-        if code_of(error) in eras.MODERN_ERRORS or not (_SESSION in session or is_in_doubt):
+        if code_of(error) in eras.MODERN_ERRORS or not (SESSION in session or is_in_doubt):
             return error
 
-        finding = await probe(self._endpoint, request, session, refusal, has_tools=bool(self.tools))
-        if finding is not Finding.OTHERS_PASS and _SESSION in session:
-            self._is_expired |= session[_SESSION] == self._session_id
+        finding = await self._prober.probe(request, session, refusal, has_tools=bool(self.tools))
+        if finding is not Finding.OTHERS_PASS and SESSION in session:
+            self._is_expired |= session[SESSION] == self._session_id
         if finding is Finding.ALL_REFUSED:
             self.peer.relist()  # That opens the new session, even if no call follows.
         if finding is not Finding.ALL_REFUSED_ALIKE:
             return error
-        if _SESSION in session:
+        if SESSION in session:
             status = network.status_text(refusal.status)
             return _SessionExpired(f"{status}: it no longer knows the session")
         return http_errors.from_refusal(refusal, request.method, self._credentials, is_for_all=True)

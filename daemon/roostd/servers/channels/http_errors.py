@@ -54,6 +54,12 @@ class Refusal(NamedTuple):
         """Whether it could be about the whole session or era as well as about this request."""
         return 400 <= self.status < 500 and self.status not in _TURNED_AWAY
 
+    @property
+    def may_hide_expiry(self) -> bool:
+        """Whether it speaks of credentials or a fault, as some servers do of an unknown session."""
+        is_denial = self.status in (401, 403) and not self.challenge.wants_more_scope
+        return is_denial or self.status >= 500
+
     def is_same_as(self, other: "Refusal") -> bool:
         """Whether the two differ in nothing but ids and times."""
         mine, theirs = (

@@ -5,19 +5,22 @@ not run is that a harmless request is refused in the same way.
 """
 
 import asyncio
+import contextlib
 import enum
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
-from roost_protocol.codec import Request, encode_line
+from roost_protocol.codec import Notification, Request, encode_line
 from roost_protocol.errors import Code
-from roostd.mcp import eras, kinds
-from roostd.rpc.errors import NoReply
+from roostd.mcp import eras, kinds, wire
 from roostd.servers import network
-from roostd.servers.channels.endpoint import Endpoint
+from roostd.servers.channels.endpoint import SESSION, Endpoint
 from roostd.servers.channels.http_errors import HARMLESS, Refusal, read_refusal
+from roostd.tasks import Tasks
 
 _PROBE_SECONDS = 5
+_GOODBYE_SECONDS = 1
 _numbers = itertools.count(1)
 
 
@@ -27,27 +30,80 @@ class Finding(enum.Enum):
     ALL_REFUSED_ALIKE = enum.auto()
 
 
-async def probe(
-    endpoint: Endpoint,
-    request: Request,
-    headers: Mapping[str, str],
-    refusal: Refusal,
-    *,
-    has_tools: bool,
-) -> Finding:
-    """`headers` are those of the refused request's session."""
-    era = eras.of_version(headers.get("MCP-Protocol-Version"))
-    # A list that has worked before says more than a ping, which a server may lack or always allow.
-    kind = kinds.USED_BY.get(request.method, kinds.TOOLS if has_tools else None)
-    if echo := await _refusal_of(endpoint, era, kind.list_method if kind else era.probe, headers):
-        is_safe = request.method in HARMLESS or refusal.is_same_as(echo)
-        return Finding.ALL_REFUSED_ALIKE if is_safe else Finding.ALL_REFUSED
-    # It may give its lists to anyone. Then only the very same error for a ping is proof.
-    if kind and refusal.error and not refusal.is_answer:
-        echo = await _refusal_of(endpoint, era, era.probe, headers)
-        if echo and (echo.status, echo.body) == (refusal.status, refusal.body):
-            return Finding.ALL_REFUSED_ALIKE
-    return Finding.OTHERS_PASS
+class Prober:
+    """Sends the harmless requests for one channel, whose `tasks` own them."""
+
+    def __init__(self, endpoint: Endpoint, tasks: Tasks) -> None:
+        self._endpoint = endpoint
+        self._tasks = tasks
+        self._comparisons: dict[str, asyncio.Task[Refusal | None]] = {}  # By session.
+
+    async def probe(
+        self, request: Request, headers: Mapping[str, str], refusal: Refusal, *, has_tools: bool
+    ) -> Finding:
+        """`headers` are those of the refused request's session."""
+        # A list that has worked before says more than a ping, which a server may lack or allow.
+        kind = kinds.USED_BY.get(request.method, kinds.TOOLS if has_tools else None)
+        era = eras.of_version(headers.get("MCP-Protocol-Version"))
+        method = kind.list_method if kind else era.probe
+        if refusal.is_ambiguous:
+            echo = await _refusal_of(self._endpoint, era, method, headers)
+        else:
+            echo = await self._compare(method, headers)
+        if echo:
+            # A tool that acts and then crashes its session gives the same 500 as all that follows.
+            is_alike = refusal.status < 500 and refusal.is_same_as(echo)
+            is_safe = request.method in HARMLESS or is_alike
+            return Finding.ALL_REFUSED_ALIKE if is_safe else Finding.ALL_REFUSED
+        # It may give its lists to anyone. Then only the very same error for a ping is proof.
+        if kind and refusal.is_ambiguous and refusal.error and not refusal.is_answer:
+            echo = await _refusal_of(self._endpoint, era, era.probe, headers)
+            if echo and (echo.status, echo.body) == (refusal.status, refusal.body):
+                return Finding.ALL_REFUSED_ALIKE
+        return Finding.OTHERS_PASS
+
+    async def _compare(self, method: str, headers: Mapping[str, str]) -> Refusal | None:
+        """Requests that are refused together share one comparison, and so one new session."""
+        session = headers[SESSION]
+        if session not in self._comparisons:
+            task = self._tasks.start(_compare_with_new_session(self._endpoint, method, headers))
+            task.add_done_callback(lambda _: self._comparisons.pop(session))
+            self._comparisons[session] = task
+        return await asyncio.shield(self._comparisons[session])
+
+
+async def _compare_with_new_session(
+    endpoint: Endpoint, method: str, headers: Mapping[str, str]
+) -> Refusal | None:
+    """The session's refusal of a harmless request, if a new session is served meanwhile.
+
+    A bad token or an outage fails both, and must not cost a session that holds a client's state.
+    """
+    with contextlib.suppress(*network.BROKEN):
+        async with asyncio.timeout(_PROBE_SECONDS):
+            first = await _ask(endpoint, method, headers)
+            if first and await _serves_new_session(endpoint, method, headers):
+                second = await _ask(endpoint, method, headers)  # An outage may have just ended.
+                return second if second and second.status == first.status else None
+    return None
+
+
+async def _serves_new_session(endpoint: Endpoint, method: str, old: Mapping[str, str]) -> bool:
+    version = old.get("MCP-Protocol-Version", eras.LEGACY.versions[0])
+    opening = encode_line(_request(wire.INITIALIZE, eras.LEGACY.opening(eras.Hello(), version)))
+    async with await endpoint.request_once("POST", {}, opening) as response:
+        if response.status >= 300 or SESSION not in response.headers:
+            return False
+        headers = {**old, SESSION: response.headers[SESSION]}
+    try:
+        confirmation = encode_line(Notification(wire.INITIALIZED, {}))
+        (await endpoint.request_once("POST", headers, confirmation)).release()
+        return await _ask(endpoint, method, headers) is None
+    finally:
+        if headers != old:
+            with contextlib.suppress(*network.BROKEN):
+                async with asyncio.timeout(_GOODBYE_SECONDS):
+                    (await endpoint.request_once("DELETE", headers)).release()
 
 
 async def _refusal_of(
@@ -55,17 +111,28 @@ async def _refusal_of(
 ) -> Refusal | None:
     """The refusal of a harmless request, if that could be about the session."""
     params = era.opening(eras.Hello(), era.versions[0]) if era.is_modern else {}
-    request = Request(f"probe-{next(_numbers)}", method, params)
-    headers = {**headers, "Mcp-Method": method}
     try:
-        async with (
-            asyncio.timeout(_PROBE_SECONDS),
-            await endpoint.request("POST", headers, encode_line(request)) as response,
-        ):
-            if response.status < 300:
-                return None
-            refusal = await read_refusal(response, request.id)
-    except (NoReply, *network.BROKEN):
+        async with asyncio.timeout(_PROBE_SECONDS):
+            refusal = await _ask(endpoint, method, headers, params)
+    except network.BROKEN:
         return None
-    lacks_method = refusal.error and refusal.error.code == Code.METHOD_NOT_FOUND
-    return refusal if refusal.is_ambiguous and not lacks_method else None
+    if refusal is None or (refusal.error and refusal.error.code == Code.METHOD_NOT_FOUND):
+        return None
+    return refusal if refusal.is_ambiguous else None
+
+
+async def _ask(
+    endpoint: Endpoint,
+    method: str,
+    headers: Mapping[str, str],
+    params: dict[str, Any] | None = None,
+) -> Refusal | None:
+    """None if the request was accepted."""
+    request = _request(method, params or {})
+    headers = {**headers, "Mcp-Method": method}
+    async with await endpoint.request_once("POST", headers, encode_line(request)) as response:
+        return await read_refusal(response, request.id) if response.status >= 300 else None
+
+
+def _request(method: str, params: dict[str, Any]) -> Request:
+    return Request(f"probe-{next(_numbers)}", method, params)
