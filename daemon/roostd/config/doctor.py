@@ -103,6 +103,8 @@ def _server(launch: Launch, last_failure: Callable[[Launch], str | None]) -> Ite
         yield Finding("fault", name, f"{problem.cause} (entry in {path})", f"{problem.remedy}.")
     elif launch.can_start and (failure := last_failure(launch)):
         remedy = f"`roost logs {name}` shows its output, and `roost restart {name}` tries again."
+        if (login := f"`roost login {launch.in_commands}`") in failure:
+            remedy = f"After {login}, running sessions get its tools."
         yield Finding("fault", name, f"its last run failed: {failure}", remedy)
     else:
         state = "disabled" if entry.disabled else "valid"

@@ -28,7 +28,8 @@ def test_a_live_session_is_told_to_log_in_gets_the_tools_and_loses_them_at_logou
     session = world.session()
     assert status(session).needs_login and "`roost login s`" in status(session).error
     for command in ("status", "doctor"):
-        assert "roost login s" in world.cli(command, status=None).stdout
+        said = world.cli(command, status=None).stdout
+        assert "roost login s" in said and "roost restart" not in said
     assert not provider.requests
 
     log_in(world)
