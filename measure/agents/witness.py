@@ -3,6 +3,7 @@
 usage: witness.py LABEL [SECONDS_TO_START]. `serve_http` serves the same in a thread.
 """
 
+import contextlib
 import json
 import os
 import sys
@@ -133,7 +134,8 @@ def serve_http(label):
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            with contextlib.suppress(ConnectionError):  # The client has ended its session.
+                self.wfile.write(body)
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()

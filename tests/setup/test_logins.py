@@ -34,7 +34,8 @@ def test_the_login_is_offered_on_a_terminal(world, answer):
     assert questions.count("s needs a login. Log in now?") == bool(answer)
     assert not (world.home / ".local/state/roost/checks").exists()
     if answer == "y":
-        assert "2 servers now run" in output
+        assert "1 server now runs" in output
+        assert entries(world, "codex")["s"]["command"] == entries(world, "cursor")["s"]["command"]
         assert "mcp__s__" in world.cli("tools").stdout
     else:
         assert "leave    s: it needs a login" in output

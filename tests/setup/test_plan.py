@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from roostd.config.files import unwatched
+from roostd.config.loader import Config
 from roostd.setup.agents import AGENTS
 from roostd.setup.translation import definition_of
 from tests.setup.support import PROGRAM, ROOST, entries, give, move, plan, reasons, snapshot, undo
@@ -282,3 +284,25 @@ def test_a_variable_with_a_default_is_left_to_roost(world):
     give(world, "claude", {"x": PROGRAM | {"args": ["${T:-default}", "${HOME}"]}})
     (planned,) = plan(world, env={"T": "t"}).moves
     assert planned.new_entry["env"].keys() == {"ROOST_STAND_IN", "ROOST_SOCKET"}
+
+
+@pytest.mark.parametrize("agents", [(), ("claude",)])
+def test_a_combined_entry_gains_no_server_that_would_escape_its_rules(world, agents):
+    approval = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["shared"]}
+    give(world, "claude", {"db": PROGRAM}, projects={str(world.project): approval})
+    give(world, "codex", {"roost": {"command": "roost", "args": ["mcp"]}})
+    world.write("project/.mcp.json", {"mcpServers": {"shared": PROGRAM}})
+    planned = plan(world, *agents)
+    assert move(world, planned) == {}
+    assert entries(world, "claude")["db"]["command"] == ROOST
+    assert "would offer it too" in reasons(planned)["shared"]
+    assert not Config.load(str(world.project), world.env, None, unwatched, is_agent=True).servers
+
+
+def test_an_added_entry_has_a_name_that_every_agent_takes(world):
+    world.configure({"io.github/x": PROGRAM, "my db": PROGRAM})
+    give(world, "codex", {"my-db": PROGRAM | {"enabled": False}})
+    assert move(world, plan(world, everywhere=True)) == {}
+    added = entries(world, "codex")
+    assert (added["io-github-x"]["args"][1], added["my-db"]["args"]) == ("io.github/x", ["one"])
+    assert not plan(world, everywhere=True).moves

@@ -160,7 +160,8 @@ def _describe_outcome(plan: Json, report: Json) -> str:
     lines = ["", *([_listing(left, _PAST)] if left else [])]
     if not (changes := _changes(report)):
         return "\n".join([*lines, "Nothing was changed."])
-    done = f"{count(len(changes), 'server')} now {'run' if changes[1:] else 'runs'} through Roost."
+    servers = len(_grouped(changes, "defined_in", "defined_as"))
+    done = f"{count(servers, 'server')} now {'run' if servers > 1 else 'runs'} through Roost."
     return "\n".join([*lines, f"{styled(done, GREEN)} Restart {_titles(changes)} to use it."])
 
 

@@ -25,6 +25,7 @@ from roostd.setup.stand_ins import command_line, roost_arguments, runs_roost, se
 from roostd.setup.survey import Found, Survey, Unreadable
 from roostd.setup.translation import Stays, definition_of, meaning
 
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]+")
 _VARIANT = re.compile(rf"(.+)-(?:{'|'.join(AGENTS)})(?:-\d+)?")
 
 
@@ -80,7 +81,10 @@ class Plan:
         self.moves: list[Move] = []
         self.survey = survey = Survey(request.cwd, request.env)
         self.command = request.command or ["roost"]
-        self._shelves = Shelves(survey)
+        # A plain `roost mcp` would offer a moved server again, by names that no rule matches.
+        everyone = Survey(request.cwd, request.env) if request.agents else survey
+        self._combined = next(filter(_offers_all_servers, everyone.all_entries()), None)
+        self._shelves = Shelves(survey, keeps_apart=self._combined is not None)
         self._files = Files(unwatched)
         self._why_not_editable = functools.cache(
             functools.partial(exposure.why_not_editable, home=survey.locations.home)
@@ -158,6 +162,9 @@ class Plan:
         ours = Entry(found.name, locations.project_sources[0], written)
         if len(in_project) != 1 or meaning(in_project[0].keys) != meaning(ours.keys):
             raise Stays(f"Roost would read that entry differently from {agent.title}")
+        is_trusted = in_project[0].digest in (trust.trusted_digests(locations) or ())
+        if (combined := self._combined) and not is_trusted:
+            raise Stays(f"`roost mcp` in {combined.file} would offer it too, outside its rules")
         if nested := exposure.tracked_below(project, "mcp.json", ".mcp.json"):
             raise Stays(f"Roost would not find it from the folder of {nested[0]}")
 
@@ -226,7 +233,8 @@ class Plan:
         served = {served_by(each.entry)[0] for each in user_wide if runs_roost(each.entry)}
         if None in served or file in self.survey.problems:  # None: `roost mcp` offers them all.
             return
-        had = served | {each.name for each in (all_found if agent.merges else user_wide)}
+        taken = {each.name for each in (all_found if agent.merges else user_wide)}
+        had = served | taken
         had |= {
             move.step.defined_as
             for move in self.moves
@@ -238,8 +246,12 @@ class Plan:
             ours = definition.entry
             if name in had or is_variant or ours.disabled or ours.is_gateway:
                 continue
-            place = Found(agent, file, (agent.servers_key, name), None)
+            # Agents refuse other characters in a name, or put them into their tools' names.
+            place = Found(agent, file, (agent.servers_key, _NOT_IN_NAMES.sub("-", name)), None)
             try:
+                if place.name in taken:
+                    raise Stays("another server has that name")
+                taken.add(place.name)
                 self._check_is_editable(place)
                 if objection := self.survey.consent(agent).objection(name, None):
                     raise Stays(objection)
@@ -258,6 +270,10 @@ class Plan:
 
     def _entries_of(self, source: Source) -> dict[str, Entry]:
         return self._files.load(source.path, functools.partial(parse_entries, source)) or {}
+
+
+def _offers_all_servers(found: Found) -> bool:
+    return runs_roost(found.entry) and served_by(found.entry)[0] is None
 
 
 def _are_merged(one: Found, other: Found) -> bool:

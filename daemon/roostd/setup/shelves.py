@@ -25,9 +25,13 @@ class Definition(NamedTuple):
 
 
 class Shelves:
-    """Roost's files as they will be, once the definitions that were `put` are saved."""
+    """Roost's files as they will be, once the definitions that were `put` are saved.
 
-    def __init__(self, survey: Survey) -> None:
+    With `keeps_apart`, a new definition goes to no file that Roost reads unasked.
+    """
+
+    def __init__(self, survey: Survey, *, keeps_apart: bool) -> None:
+        self._keeps_apart = keeps_apart
         self._survey = survey
         self._locations = survey.locations
         self._held: dict[Source, dict[str, Definition]] = {}
@@ -70,6 +74,8 @@ class Shelves:
 
     def _suits(self, source: Source, origin: str) -> bool:
         """Any part of a definition may be a secret."""
+        if self._keeps_apart and source in self._locations.user_sources:
+            return False
         if source not in self._is_writable:
             is_shared = exposure.could_be_committed(source.path)
             is_shared |= bool(self._survey.readers(source.path, None) - {"Roost"})

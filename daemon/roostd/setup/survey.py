@@ -87,6 +87,9 @@ class Survey:
     def consent(self, agent: Agent) -> Consent:
         return agent.consent(self.main_file(agent), self.env, self.read)
 
+    def all_entries(self) -> Iterator[Found]:
+        return (found for agent in AGENTS.values() for found in self.entries(agent))
+
     def entries(self, agent: Agent) -> Iterator[Found]:
         """Those of its user files, of this project, and of every project that it knows."""
         projects = [self.locations.project, self.cwd]

@@ -130,7 +130,7 @@ class Undoing:
     def _still_run(self) -> set[object]:
         """Also by entries that the user has copied or renamed."""
         survey = Survey(self._request.cwd, self._request.env)
-        entries = (found.entry for agent in AGENTS.values() for found in survey.entries(agent))
+        entries = (found.entry for found in survey.all_entries())
         named = {served_by(entry) for entry in entries if runs_roost(entry)}
         record = self._journal.record
         by_name = (_defines(each) for each in record.changes if (each.path[-1], None) in named)
