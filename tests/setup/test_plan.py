@@ -246,7 +246,7 @@ def test_a_file_that_does_not_parse_is_left_with_its_line(world, agent, text):
 
 def test_claude_codes_history_does_not_stand_in_the_way(world):
     history = [{"display": "cut \ud83d"}, "x" * 5_000_000]
-    give(world, "claude", {"x": PROGRAM}, history=history)
+    give(world, "claude", {"x": PROGRAM}, history=history, **{"cut \ud83d": 1})
     before = snapshot(world)
     assert move(world) == {}
     undo(world)

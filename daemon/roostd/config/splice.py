@@ -77,8 +77,8 @@ def remove_at(text: str, path: Sequence[str]) -> str:
 def spans_beside(
     text: str, paths: Collection[Sequence[str]], start: int = 0
 ) -> Iterator[tuple[int, int]]:
-    """Each row of members that neither lead to one of the paths nor are siblings of its end."""
-    if is_blank(text) or any(len(path) == 1 for path in paths):
+    """Each row of members that are neither on the way to one of the paths, nor inside its end."""
+    if is_blank(text) or not all(paths):
         return
     target, wanted = _scan(text, start), {path[0] for path in paths}
     for is_wanted, group in itertools.groupby(target.members, lambda each: each.name in wanted):
@@ -178,9 +178,17 @@ def _scan(text: str, start: int) -> _Object:
         comma = token.start() if token[1] == "," else None
         if comma is not None:
             token = _token(text, token.end())
-        (name,) = pyjson5.decode(f"{{{key[1]}:0}}")
-        members.append(_Member(name, key.start(), value.start(), end, comma))
+        members.append(_Member(_name(key[1]), key.start(), value.start(), end, comma))
     return _Object(opening.start(), members, token.start())
+
+
+def _name(key: str) -> str:
+    """JSON's reader comes first: it takes half a surrogate pair, and JSON5's does not."""
+    try:
+        (name,) = json.loads(f"{{{key}:0}}")
+    except ValueError:
+        (name,) = pyjson5.decode(f"{{{key}:0}}")
+    return str(name)
 
 
 def _token(text: str, position: int) -> re.Match[str]:

@@ -1,5 +1,6 @@
 """Moves agents' servers behind Roost, and back.
 
-`survey` finds the agents' entries, `plan` decides where each goes, `check` starts each through
-Roost, and `moving` edits the files. `journal` keeps what `undoing` needs.
+`survey` finds the agents' entries, and `plan` decides where each goes: `translation` gives Roost's
+definition, and `stand_ins` the agent's new entry. `check` starts each through Roost, and `moving`
+edits the files, as `documents`. `journal` keeps what `undoing` needs.
 """

@@ -38,8 +38,8 @@ class Patch(NamedTuple):
 class Text:
     """The content of a file. `values` is what it says. Raises Malformed.
 
-    Given the `paths` that are to be edited, it folds the rest away. `values` then has only what
-    is at those paths and beside them, and an edit takes no longer in a large file.
+    Given the `paths` that are to be edited, it folds the rest away. `values` then holds only
+    for those paths, and an edit takes no longer in a large file.
     """
 
     def __init__(self, path: str, data: bytes | None, paths: Paths = ()) -> None:
@@ -72,8 +72,9 @@ class Text:
         """Makes the object at `path` say `entry`, or removes it. Equal keys are not touched."""
         old, current = self._text, value_at(self.values, *path)
         edit = _edit_toml if self._is_toml else _edit_jsonc
+        alone = Folded(old, [path], is_toml=self._is_toml)
         try:
-            new = self._with_lost_comments(edit(old, path, current, entry))
+            new = self._with_lost_comments(alone.unfold(edit(alone.text, path, current, entry)))
         except (pyjson5.Json5Exception, TOMLKitError, ValueError):  # The editors have limits.
             new = old
         if not self._accept(new, path, entry):

@@ -40,7 +40,7 @@ class _Statement(NamedTuple):
 
 
 class Folded:
-    """`text` has only what leads to `paths`, and their siblings. The whole must have parsed."""
+    """`text` has what is at `paths`, and in TOML their siblings. The whole must have parsed."""
 
     def __init__(self, whole: str, paths: Paths, *, is_toml: bool) -> None:
         stem = next(each for n in itertools.count() if (each := f"fold{n}-") not in whole)
