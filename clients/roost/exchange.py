@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from roost.dial import RESTART_COMMAND, unavailable
-from roost_protocol import PROTOCOL_VERSION
+from roost_protocol import PROTOCOL_VERSION, __version__
 from roost_protocol.errors import Code, RoostError
 
 TYPE_CHECKING = False
@@ -75,6 +75,16 @@ def check_version(info: Json) -> None:
             f"{info.get('protocol')}, and this client speaks {PROTOCOL_VERSION}. "
             f"Run `{RESTART_COMMAND}`; the next command starts the new one."
         )
+    # A protocol grows without a new number, so a daemon also serves clients older than itself.
+    if _release(info["version"]) < _release(__version__):
+        raise unavailable(
+            f"The running daemon is Roost {info['version']}, and this client is {__version__}. "
+            f"Run `{RESTART_COMMAND}`; the next command starts the new one."
+        )
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")[:2]]
 
 
 def encode(method: str, params: Json, request_id: int | None = None) -> bytes:

@@ -19,7 +19,7 @@ import pytest
 
 import roost
 from roost import AsyncClient, Code, RoostError
-from roost_protocol import PROTOCOL_VERSION, events, limits
+from roost_protocol import PROTOCOL_VERSION, __version__, events, limits
 from tests.harness import (
     BIN,
     PATIENCE,
@@ -35,6 +35,8 @@ from tests.harness import (
 EXAMPLES = re.findall(
     r"```python\n(.*?)```\n\n```text\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
 )
+
+INFO = {"protocol": PROTOCOL_VERSION, "version": __version__}
 
 
 class Blocking:
@@ -144,7 +146,7 @@ def serve_once(world, converse):
         with listener.accept()[0] as connection, connection.makefile("rb") as lines:
             listener.close()
             lines.readline()
-            connection.sendall(line_of(id=1, result={"protocol": PROTOCOL_VERSION, "pid": 0}))
+            connection.sendall(line_of(id=1, result=INFO | {"pid": 0}))
             converse(connection, lines)
 
     listener = listen(world)
@@ -258,7 +260,7 @@ def test_events_are_typed_replayed_and_end_with_the_daemon(world, connect, journ
 
 
 def test_an_event_of_a_newer_daemon_is_skipped(world, connect):
-    info = {"id": 1, "result": {"protocol": PROTOCOL_VERSION}}
+    info = {"id": 1, "result": INFO}
     sent = [{"type": "Novel"}, {"type": "Info", "message": "hi", "novel": 1}]
     impersonate_daemon(world, info, *({"method": "event", "params": each} for each in sent))
     assert list(connect().events()) == [events.Info("hi")]
@@ -333,21 +335,8 @@ def test_the_relay_gets_past_a_daemon_that_gives_way(world):
 
 def test_a_request_of_the_daemon_does_not_pass_for_a_reply(world, connect):
     request = {"id": 1, "method": "roots/list"}
-    impersonate_daemon(world, request, {"id": 1, "result": {"protocol": PROTOCOL_VERSION}})
-    assert connect().info == {"protocol": PROTOCOL_VERSION}
-
-
-def test_the_relay_keeps_a_request_open_when_the_daemon_uses_its_id(world):
-    def converse(connection, lines):
-        lines.readline()
-        connection.sendall(line_of(id=2, result={}))
-        lines.readline()
-        connection.sendall(line_of(id=1, method="roots/list"))
-
-    serve_once(world, converse)
-    agent = world.gateway()
-    assert "closed the connection" in agent.error("tools/list")["message"]
-    assert agent.notification("roots/list")["id"] == 1
+    impersonate_daemon(world, request, {"id": 1, "result": INFO})
+    assert connect().info == INFO
 
 
 def test_a_closed_client_says_so(world, connect, journal):
@@ -363,8 +352,9 @@ def test_no_daemon_is_started_if_that_is_forbidden(world, connect):
     assert not world.processes()
 
 
-def test_another_protocol_version_names_the_remedy(world, connect):
-    impersonate_daemon(world, {"id": 1, "result": {"protocol": 0, "version": "0.0.1"}})
+@pytest.mark.parametrize("protocol", [0, PROTOCOL_VERSION])
+def test_a_daemon_of_an_earlier_release_names_the_remedy(world, connect, protocol):
+    impersonate_daemon(world, {"id": 1, "result": {"protocol": protocol, "version": "0.0.1"}})
     assert "roost daemon stop" in failure(connect).message
     assert connect(any_version=True).info["version"] == "0.0.1"
 

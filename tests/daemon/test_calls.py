@@ -91,6 +91,7 @@ def test_a_call_cancelled_in_the_same_write_gets_exactly_one_reply(world, journa
 
 
 def test_two_clients_with_the_same_ids_do_not_cross(world, journal):
+    world.configure(f=fake(*journal.option) | {"share": "project"})
     gate = world.root / "gate"
     peers = {name: world.wire_session() for name in ("left", "right")}
     for name, peer in peers.items():
@@ -144,3 +145,12 @@ def test_a_turn_keeps_its_tools_and_the_next_turn_gets_new_ones(world, journal):
         assert json_of(following.call("mcp__f__late"))["tool"] == "late"
     with pytest.raises(RoostError, match="No open turn"):
         turn.call("mcp__f__echo")
+
+
+def test_a_question_is_withdrawn_with_the_call_that_led_to_it(world, journal):
+    peer = world.wire_session(elicitation=True)
+    call = peer.send("tools.call", name="mcp__f__ask", arguments={"method": "elicitation/create"})
+    question = peer.event("ElicitationRequested")["elicitation_id"]
+    peer.result("request.cancel", id=call)
+    assert question in peer.event("QuestionWithdrawn").values()
+    peer.error("elicitation.answer", elicitation_id=question, action="accept")

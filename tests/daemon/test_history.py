@@ -60,11 +60,10 @@ def test_it_outlives_a_stop_and_a_kill(world):
     assert [call["tool"] for call in history(world)] == ["echo", "whoami"]
 
 
-def test_nothing_is_written_or_loaded_when_it_is_off(world):
+def test_nothing_is_written_when_it_is_off(world):
     world.configure(f=fake())
     world.settings(history=False)
     world.session().call("mcp__f__echo")
-    assert not [each for each in world.daemon().memory_maps() if "sqlite" in each.path]
     assert history(world) == []
     world.cli("daemon", "stop")
     assert not path_of(world).exists()

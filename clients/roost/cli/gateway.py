@@ -17,7 +17,7 @@ import sys
 from roost.cli.output import note
 from roost.cli.shared import session_options, trust_if_asked
 from roost.client import Client
-from roost.dial import RESTART_COMMAND, unavailable
+from roost.dial import unavailable
 from roost.exchange import connection_lost, session_params
 from roost.redial import WATCH_SECONDS
 from roost_protocol import limits
@@ -37,9 +37,6 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 64 * 1024
 _CANCELLED = "notifications/cancelled"
 _TOO_LARGE = RoostError(Code.LIMIT, f"Larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.")
-_OLDER_DAEMON = unavailable(
-    f"The running daemon is from an older Roost. Run `{RESTART_COMMAND}`, and start this again."
-)
 
 # Its stdin is the connection to the daemon. $1 is this Python, and $2 the `roost` that was run,
 # which is still there after an upgrade that has moved the Python.
@@ -86,10 +83,7 @@ class Relay:
         ledger = self._ledger
         with client:
             past = {"replay": ledger.replay, "last_request_id": ledger.last_question}
-            try:
-                client.request("gateway.attach", spool=VERSION, **past, **self._origin["params"])
-            except RoostError as error:
-                raise _OLDER_DAEMON if "unknown field" in error.message else error from None
+            client.request("gateway.attach", spool=VERSION, **past, **self._origin["params"])
             spool = Spool.create(os.dup(0), os.dup(1))
             spool.save(json.dumps(ledger.record(0, 0)).encode())
             os.write(spool.inbox, lines + self._input.partial)

@@ -6,17 +6,19 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from types import ModuleType
-from typing import Any
+from typing import TypeVar
 
 import structlog
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods.history import AboutHistory, HistoryStats, ListHistory, PastCalls
 from roost_protocol.text import count
+from roostd.calls import history_file
 from roostd.tasks import Tasks
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 _PAUSE_SECONDS = 0.75  # With the write itself, a call is on disk within a second.
 _MOST_UNWRITTEN = 500_000  # A disk may hang.
@@ -49,7 +51,7 @@ class History:
         while True:
             await self._catch_up()
             written = self._written
-            calls, cursor = await self._in_thread(lambda file: file.find(self._path, query))
+            calls, cursor = await self._in_thread(history_file.find, query)
             if calls or not query.wait:
                 return PastCalls(calls, cursor, self._notes())
             query.after = cursor
@@ -57,7 +59,7 @@ class History:
 
     async def sum_up(self, query: AboutHistory) -> HistoryStats:
         await self._catch_up()
-        tools = await self._in_thread(lambda file: file.sum_up(self._path, query))
+        tools = await self._in_thread(history_file.sum_up, query)
         return HistoryStats(tools, self._notes())
 
     async def close(self) -> None:
@@ -82,7 +84,7 @@ class History:
                 return
             self._groups, self._unwritten = defaultdict(list), 0
             try:
-                await self._in_thread(lambda file: file.append(self._path, groups))
+                await self._in_thread(history_file.append, groups)
             except RoostError as error:
                 self._lost += calls
                 if error.message != self._fault:
@@ -91,16 +93,12 @@ class History:
             written, self._written = self._written, asyncio.Event()
             written.set()
 
-    def _in_thread(self, work: Callable[[ModuleType], Any]) -> asyncio.Future[Any]:
-        def run() -> object:
-            from roostd.calls import history_file
-
-            try:
-                return work(history_file)
-            except history_file.Unusable as error:
-                raise RoostError(Code.CONFIG, str(error)) from None
-
-        return asyncio.get_running_loop().run_in_executor(self._thread, run)
+    async def _in_thread(self, work: Callable[..., T], argument: object) -> T:
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._thread, work, self._path, argument)
+        except history_file.Unusable as error:
+            raise RoostError(Code.CONFIG, str(error)) from None
 
     def _notes(self) -> list[str]:
         lost = f"{count(self._lost, 'call')} could not be recorded. {self._fault}"

@@ -29,6 +29,7 @@ class Relister:
         self._on_listing = on_listing
         self._changed = client.changed[kind]
         self._is_wanted = self._is_listing = self._has_failed = self._has_listed = False
+        self._is_asked_for = False  # By a reader who waits, and not by the server's news.
         self._fresh_seconds = self._listed_at = 0.0
         self._listed = asyncio.Event()
 
@@ -48,9 +49,10 @@ class Relister:
         pause = _SHORTEST_PAUSE
         try:
             while await self._changed.wait():
-                if self._has_listed:
+                if self._has_listed and not self._is_asked_for:
                     await asyncio.sleep(pause)
                 self._changed.clear()
+                self._is_asked_for = False
                 is_news = self._is_wanted and await self._try_to_list(seconds_per_list)
                 longest = _LONGEST_PAUSE if is_news else _LONGEST_ECHO_PAUSE
                 pause = min(2 * pause, longest) if self._changed.is_set() else _SHORTEST_PAUSE
@@ -63,7 +65,8 @@ class Relister:
 
     async def catch_up(self) -> None:
         """Waits briefly for a new list. After that, the old one must do."""
-        if not self._is_listing:
+        if not (self._is_listing or self._changed.is_set()):
+            self._is_asked_for = True
             self._changed.set()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):

@@ -61,10 +61,14 @@ class ApiCaller:
             agent = None if call else params["agent"] or "an agent"
             tool, arguments = params["tool"], params["arguments"]
             answer = await self._put(
-                ApprovalRequested(question, tool, request_id, arguments, agent, server, params["project"])
+                ApprovalRequested(
+                    question, tool, request_id, arguments, agent, server, params["project"]
+                )
             )
         elif method == wire.ELICIT and request.elicitation:
             question = self._next_id("e")
+            if call:
+                call.on_end.append(lambda ended: self._withdraw(question, ended))
             answer = await self._put(ElicitationRequested(question, server, request_id, params))
             _fill_in_defaults(answer, params)
         else:
@@ -83,6 +87,13 @@ class ApiCaller:
         for waiting in self._questions.values():
             if not waiting.done():
                 waiting.set_exception(RoostError(Code.CANCELLED, "The session has ended."))
+
+    def _withdraw(self, question: str, call: Call) -> None:
+        """Few servers take back a question when the call that led to it is cancelled."""
+        # On stdio, it may have been about another call to that server.
+        is_last = all(c is call or c.server != call.server for c in self._forwarder.calls)
+        if call.error and is_last and self.answer(question, {"action": "cancel"}):
+            self.session.tell(QuestionWithdrawn(question))
 
     def _next_id(self, letter: str) -> str:
         return f"{self.session.id}-{letter}{next(self._numbers)}"
