@@ -1,5 +1,6 @@
 """Reaches the daemon's socket, and starts the daemon if none is there."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -12,6 +13,9 @@ from roost_protocol.errors import Code, RoostError
 
 START_SECONDS = 30
 RESTART_COMMAND = "roost daemon stop"
+
+_PAUSE_SECONDS = 0.02
+_WAITS_FOR_TURN = 50
 
 # All that a detached daemon inherits: where the user's folders are, and what Python needs.
 _INHERITED = ("HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME", "PYTHONPATH", "LD_LIBRARY_PATH")
@@ -36,7 +40,7 @@ def dial(path: str, env: Mapping[str, str], *, start: bool) -> socket.socket:
         return connection
     if not start:
         raise NotRunning(Code.DAEMON_UNAVAILABLE, f"No daemon is running at {path}.")
-    return _start_unit(path, env) or _start_detached(path, env)
+    return _start_unit(path, env) or _start_in_turn(path, env)
 
 
 def unavailable(message: str) -> RoostError:
@@ -123,9 +127,27 @@ def _start_unit(path: str, env: Mapping[str, str]) -> socket.socket | None:
     return None
 
 
+def _start_in_turn(path: str, env: Mapping[str, str]) -> socket.socket:
+    """Of the clients that come at once, one launches the daemon. More would only slow it down."""
+    folder = os.path.dirname(path)
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # The launcher says what is wrong with the folder.
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            turn = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            held.callback(os.close, turn)
+            for _ in range(_WAITS_FOR_TURN):
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(_PAUSE_SECONDS)
+                if connection := _try_connect(path):
+                    return connection
+        return _try_connect(path) or _start_detached(path, env)
+
+
 def _start_detached(path: str, env: Mapping[str, str]) -> socket.socket:
     deadline = time.monotonic() + START_SECONDS
-    pause = 0.02
+    pause = _PAUSE_SECONDS
     while time.monotonic() < deadline:
         status, complaint = _run_launcher(path, env)
         if connection := _try_connect(path):

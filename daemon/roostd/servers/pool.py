@@ -14,6 +14,7 @@ from roostd.host.spawner import Spawner
 from roostd.mcp.call import Call, Step
 from roostd.servers.cache import Cache
 from roostd.servers.lease import Holder, Lease
+from roostd.servers.lull import Lull
 from roostd.servers.queueing import Queue
 from roostd.servers.server import Server
 from roostd.servers.sharing import Sharing
@@ -27,6 +28,7 @@ class Pool:
         self.cache = Cache()
         self.sharings: dict[Hashable, Sharing] = {}
         self.is_closed = False
+        self.lull = Lull()
         # Each is told of a server's new run, before any message.
         self.observers: list[Callable[[Server], None]] = []
         self._queues = weakref.WeakValueDictionary[Hashable, Queue]()
@@ -34,6 +36,8 @@ class Pool:
     def lease(self, launch: Launch, config: Config, holder: Holder) -> Lease:
         if not launch.can_start:
             return Lease(launch, config, holder, None)
+        if config.is_agent:
+            self.lull.note_arrival()
         key = (launch.entry.name, None if launch.entry.keys.share == "global" else launch.project)
         if key not in self.sharings:
             self.sharings[key] = Sharing(self, key)

@@ -21,6 +21,7 @@ from roostd.servers import rivals
 from roostd.servers.audience import Audience
 from roostd.servers.cache import Cache
 from roostd.servers.lease import ONE_SHOT, Lease
+from roostd.servers.lull import Lull
 from roostd.servers.output import Output
 from roostd.servers.server import Server
 from roostd.servers.states import State
@@ -35,6 +36,7 @@ class Landlord(Protocol):
     spawner: Spawner
     cache: Cache
     is_closed: bool
+    lull: Lull
 
     def discard(self, sharing: "Sharing") -> None: ...
 
@@ -154,6 +156,7 @@ class Sharing:
             self._review_soon()
 
     async def clear_way(self, server: Server) -> None:
+        await self._pool.lull.wait(unless=lambda: self._is_awaited(server))
         # A session's call does not wait for the end of another session's server.
         is_claimed = server in self.servers and self.servers[server].owner is not None
         for other, terms in list(self.servers.items()):
@@ -206,6 +209,7 @@ class Sharing:
 
     def review(self) -> None:
         """Acts on the situation now, and sets the timer for when to look again."""
+        self._pool.lull.look_again()
         self._seat_leases()
         if not self._is_resting and not self._pool.is_closed:
             self._provide_spares()
@@ -258,6 +262,14 @@ class Sharing:
         lasting = [lease for lease in unclaimed if lease.holder.id != ONE_SHOT]
         if lasting and not any(map(self._is_suited, lasting)):
             self.start_spare(lasting[0])
+
+    def _is_awaited(self, server: Server) -> bool:
+        """Only an agent with cached lists can do without its server for now."""
+        return bool(server.audience.users) or any(
+            lease.missing_kinds or not lease.config.is_agent
+            for lease in self.leases
+            if lease.server is server and lease.is_used
+        )
 
     def _is_suited(self, lease: Lease) -> bool:
         return bool(lease.server and self.servers[lease.server].suits(lease))
