@@ -153,11 +153,20 @@ def _parts(schema: dict[str, Any], root: dict[str, Any]) -> list[object]:
 
 def _resolve(reference: object, root: dict[str, Any]) -> object:
     """Only references within the schema: MCP forbids fetching others."""
-    if not isinstance(reference, str) or not reference.startswith("#/"):
+    if not isinstance(reference, str) or not f"{reference}/".startswith("#/"):
         return None
+    if "%" in reference:
+        from urllib.parse import unquote
+
+        reference = unquote(reference)
     target: object = root
-    for step in reference.split("/")[1:_MAX_DEPTH]:
-        target = target.get(step) if isinstance(target, dict) else None
+    for step in reference.split("/")[1:]:  # A JSON Pointer (RFC 6901).
+        if isinstance(target, dict):
+            target = target.get(step.replace("~1", "/").replace("~0", "~"))
+        elif isinstance(target, list) and step.isdecimal() and len(step) < 10:
+            target = target[int(step)] if int(step) < len(target) else None
+        else:
+            return None
     return target
 
 

@@ -58,3 +58,25 @@ def test_cycles_and_long_chains_end():
     assert [(depth, each.name) for depth, each in found] == [(0, "p0"), (1, "next")]
     chain = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(SIZE)}
     assert len(outline(referring(SIZE, chain, "d{}".format))) == SIZE
+
+
+@pytest.mark.parametrize(
+    ("reference", "types"),
+    [
+        ("#/$defs/a~1b~0", ["string"]),
+        ("#/$defs/Id%3CUser%3E", ["string"]),
+        ("#/$defs/either/anyOf/1", ["string"]),
+        ("#/$defs/deep" + "/items" * 9, ["string"]),
+        ("#", ["object"]),
+        ("#/$defs/either/anyOf/2", []),
+        ("#anchor", []),
+    ],
+)
+def test_a_reference_is_read_as_a_json_pointer(reference, types):
+    deep = text = {"type": "string"}
+    for _ in range(9):
+        deep = {"type": "array", "items": deep}
+    either = {"anyOf": [{"type": "null"}, text]}
+    definitions = {"a/b~": text, "Id<User>": text, "either": either, "deep": deep}
+    schema = {"type": "object", "properties": {"p": {"$ref": reference}}, "$defs": definitions}
+    assert properties(schema)[0].types == types
