@@ -69,12 +69,14 @@ def test_replace_disable_and_enable(world):
     assert world.cli("call", "mcp__f__echo", "text=hi").stdout == "hi\n"
 
 
-def test_add_waits_for_a_program_that_is_generating_the_file(world):
+@pytest.mark.parametrize("written", [0, 20])
+def test_add_waits_for_a_program_that_is_generating_the_file(world, written):
     path = world.configure()
     world.daemon()
     generated = json.dumps({"mcpServers": {"generated": {"command": "sh"}}})
     with path.open("w") as output:
-        world.spawn("sh", "-c", 'sleep 1; echo "$0"', generated, stdout=output)
+        print(generated[:written], end="", file=output, flush=True)
+        world.spawn("sh", "-c", 'sleep 1; echo "$0"', generated[written:], stdout=output)
     world.cli("add", "new", "--", "sh")
     assert list(json.loads(path.read_text())["mcpServers"]) == ["generated", "new"]
 

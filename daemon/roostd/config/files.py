@@ -41,12 +41,15 @@ def _read_regular(descriptor: int, limit: int) -> bytes:
 
 
 def _read_finished(path: str) -> bytes | None:
-    """A file that is half written does not parse, unless nothing but comments is there yet."""
-    data = read_file(path)
-    is_empty = data is not None and b"{" not in data and b"=" not in data
-    if is_empty and has_writer(path):
+    """Raises BeingWritten for a file that is empty or cut short, and still open for writing."""
+    if (data := read_file(path)) is None:
+        return None
+    is_empty = b"{" not in data and b"=" not in data
+    if not is_empty and data.count(b"{") <= data.count(b"}"):
+        return data
+    if has_writer(path):
         raise BeingWritten
-    return read_file(path) if is_empty else data  # Its writer may have finished in between.
+    return read_file(path)  # Its writer may have finished in between.
 
 
 def _parsed(data: bytes | None, parse: Callable[[bytes], T]) -> T | None:
