@@ -172,9 +172,12 @@ def test_the_expiry_outlasts_the_daemon(world):
     assert expired not in str([each.headers["Authorization"] for each in server.exchanges])
 
 
-def test_a_token_of_unknown_lifetime_is_refreshed_on_401_with_the_unreplaced_refresh_token(world):
+@pytest.mark.parametrize("lifetime", [None, "never"])
+def test_a_token_of_unknown_lifetime_is_refreshed_on_401_with_the_unreplaced_refresh_token(
+    world, lifetime
+):
     _, provider = guard(world)
-    provider.lifetime, provider.rotates = None, False
+    provider.lifetime, provider.rotates = lifetime, False
     log_in(world)
     session = world.session()
     for refreshes in range(3):

@@ -1,5 +1,6 @@
 """Asks a provider for tokens, and revokes them. Importing this module imports Authlib."""
 
+import contextlib
 import time
 from collections.abc import Iterable
 from urllib.parse import urlencode
@@ -22,7 +23,7 @@ class _Issued(Struct):
     access_token: str
     token_type: str | None = None
     refresh_token: str | None = None
-    expires_in: float | None = None
+    expires_in: object = None  # An odd one must not cost the tokens that came with it.
 
 
 def choose_scope(
@@ -58,8 +59,9 @@ async def redeem(launch: Launch, grant: Grant, **proof: str) -> Login:
     if (issued.token_type or "").lower() == "dpop":  # Slack's bearer tokens have the type "user".
         raise LoginError("the provider issued a DPoP token, and Roost uses only bearer tokens")
     renew_at = None
-    if (seconds := issued.expires_in) and 0 < seconds < 1e10:
-        renew_at = asked_at + seconds - min(seconds / 10, _EARLY_SECONDS)
+    with contextlib.suppress(ValueError):
+        if 0 < (seconds := float(str(issued.expires_in))) < 1e10:
+            renew_at = asked_at + seconds - min(seconds / 10, _EARLY_SECONDS)
     tokens = Tokens(token, issued.refresh_token or proof.get("refresh_token"), renew_at)
     return Login(FORMAT_VERSION, launch.entry.name, grant, tokens)
 
