@@ -4,12 +4,14 @@ Importing this module imports aiohttp.
 """
 
 import asyncio
+import contextlib
+import ipaddress
 import os
 import socket
 import ssl
 from collections.abc import Mapping
 from http import HTTPStatus
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 import aiohttp
 from yarl import URL
@@ -163,17 +165,26 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
     parts = urlsplit(url)
     if proxy is None or is_loopback(parts.hostname or ""):
         return None
-    import urllib.request
-
-    exceptions = {"no": _first(env, "no_proxy", "NO_PROXY") or ""}
-    host = parts.netloc.rpartition("@")[2]
-    if urllib.request.proxy_bypass_environment(host, exceptions):  # type: ignore[attr-defined]
+    if _is_exempt(parts, _first(env, "no_proxy", "NO_PROXY") or ""):
         return None
     if proxy.startswith("socks"):
         raise NoReply(
             "Roost cannot use a SOCKS proxy. Set HTTPS_PROXY to an HTTP proxy", passing=False
         )
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
+    """urllib knows names and suffixes. Go and curl add `*.domain` and address ranges."""
+    import urllib.request
+
+    exceptions = [each.removeprefix("*.") for each in no_proxy.replace(",", " ").split()]
+    for each in exceptions:
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(url.hostname or "") in ipaddress.ip_network(each, strict=False):
+                return True
+    host, proxies = url.netloc.rpartition("@")[2], {"no": ",".join(exceptions)}
+    return bool(urllib.request.proxy_bypass_environment(host, proxies))  # type: ignore[attr-defined]
 
 
 def _first(env: Mapping[str, str], *names: str) -> str | None:

@@ -96,6 +96,12 @@ def test_no_proxy_is_honoured(exceptions, is_used):
     assert bool(network.proxy_for(f"https://me@{NAME}:8443/", env)) == is_used
 
 
+def test_no_proxy_takes_wildcards_and_address_ranges():
+    env = {"HTTPS_PROXY": "127.0.0.1:1", "NO_PROXY": "*.roost.invalid,192.0.2.0/25 2001:db8::/32"}
+    hosts = (NAME, "192.0.2.7", "[2001:db8::1]", "192.0.2.200")
+    assert [host for host in hosts if network.proxy_for(f"https://{host}/", env)] == ["192.0.2.200"]
+
+
 @pytest.mark.parametrize("code", [302, 307])
 def test_a_redirect_is_named_and_not_followed(world, code):
     target, server = serve(world), serve(world)
