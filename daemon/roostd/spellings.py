@@ -6,11 +6,13 @@ has been applied on top of another.
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 Span = tuple[int, int]
 
 _ANCHOR_LENGTH = 8
+_SLICE = 64 * 1024
+_LONGEST_ESCAPE = 32
 _PERCENT = r"%(?:25){0,2}"
 _BACKSLASH = r"(?:\\|%5[cC]){1,4}"
 _AMPERSAND = r"(?:&|\\u0026|%26)(?:amp;)?"
@@ -25,10 +27,10 @@ _ESCAPED_ALPHANUMERIC = re.compile(
 _DOUBTFUL_START = re.compile(r"[0-9a-fA-FxXuUmp]{0,11}")
 
 
-def find(values: Iterable[str], text: str) -> Iterator[Span]:
+def find(values: Collection[str], text: str) -> Iterator[Span]:
     """The search with escapes is slow, so it is kept for values whose words are in the text."""
     has_escapes = any(lead in text for lead in "%\\&+")
-    plain = _with_plain_words(text) if has_escapes else text
+    plain = _with_plain_words(text) if values and has_escapes else text
     is_decoded = len(plain) < len(text)
     for value in values:
         if not has_escapes or (not is_decoded and value.isascii() and value.isalnum()):
@@ -39,9 +41,13 @@ def find(values: Iterable[str], text: str) -> Iterator[Span]:
 
 def _with_plain_words(text: str) -> str:
     """The text with each escaped letter or digit spelt as itself."""
-    pieces = _ESCAPED_ALPHANUMERIC.split(text)
-    pieces[1::2] = map(_unescaped, pieces[1::2])
-    return "".join(pieces)
+    done, rest = [], ""
+    for start in range(0, len(text), _SLICE):  # Split at once, it would take 20 times its size.
+        *pieces, last = _ESCAPED_ALPHANUMERIC.split(rest + text[start : start + _SLICE])
+        pieces[1::2] = map(_unescaped, pieces[1::2])
+        done += "".join(pieces), last[:-_LONGEST_ESCAPE]
+        rest = last[-_LONGEST_ESCAPE:]
+    return "".join(done) + rest
 
 
 @functools.lru_cache(maxsize=1024)

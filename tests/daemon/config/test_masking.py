@@ -192,6 +192,14 @@ def test_a_secret_that_looks_like_escapes_is_found_among_real_ones(secret, befor
     assert list(spellings.find([secret], text))
 
 
+def test_an_escaped_secret_is_found_wherever_a_long_text_is_sliced():
+    secrets = Secrets()
+    secrets.remember(SECRET)
+    echoed = "".join(f"%5C%5Cu{ord(each):04x}" for each in SECRET)
+    for length in range(2**16 - len(echoed), 2**16, 7):
+        assert secrets.scrub(" " * length + echoed).strip() == "***"
+
+
 def test_a_password_is_scrubbed_in_the_form_that_http_sends_it_in(configured):
     basic = base64.b64encode(b"me:p@ss-word").decode()
     for entry in ({"url": "https://me:p%40ss-word@h/"}, {"url": "https://me:${P}@h/"}):

@@ -35,7 +35,8 @@ _PASSING = (408, 409, 425, 429)
 # These speak of the request as HTTP. Any other 4xx, a tool that has acted may have chosen itself.
 _TURNED_AWAY = (401, 403, 405, 406, 407, 408, 411, 413, 414, 415, 421, 425, 426, 429, 431)
 _SEE_OTHER, _NOT_IMPLEMENTED = 303, 501
-_WORD = re.compile(rb'"?[\w.+-]+"?')  # One id is a number, and another is text.
+# With its quotes: one id is a number, and another is text.
+_WORD_WITH_DIGIT = re.compile(rb'"?(?<![\w.+-])[A-Za-z_.+-]*+\d[\w.+-]*+"?')
 
 
 class Refusal(NamedTuple):
@@ -152,7 +153,7 @@ def _without_ids(body: bytes) -> bytes:
     """What stays the same from one request to the next: all but the words that have digits."""
     value = wire.read(Raw(body.decode(errors="replace")), object)
     text = body if value is None else bytes(wire.encode(value))  # An escape has digits too.
-    return _WORD.sub(lambda word: b"" if re.search(rb"\d", word[0]) else word[0], text)
+    return _WORD_WITH_DIGIT.sub(b"", text)
 
 
 def _redirect_target(launch: Launch, location: str) -> str:
