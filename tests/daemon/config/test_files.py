@@ -204,3 +204,10 @@ def test_hundreds_of_servers_and_a_call_starts_one(world):
     session = world.session(warm_up="none")
     assert json_of(session.call("mcp__s321__whoami"))["argv"][-1] == "321"
     assert len(session.servers().servers) == 500 and len(journal.of("start")) == 1
+
+
+def test_a_thousand_failing_servers_are_announced_in_few_events(world):
+    world.configure({f"s{n}": {"command": "false"} for n in range(1000)})
+    peer = world.wire_session()
+    peer.event("ExtensionRefreshed")
+    assert len(peer.events("ExtensionRefreshed")) < 100
