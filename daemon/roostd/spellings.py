@@ -41,7 +41,8 @@ def find(values: Collection[str], text: str) -> Iterator[Span]:
 
 def _with_plain_words(text: str) -> str:
     """The text with each escaped letter or digit spelt as itself."""
-    done, rest = [], ""
+    done: list[str] = []
+    rest = ""
     for start in range(0, len(text), _SLICE):  # Split at once, it would take 20 times its size.
         *pieces, last = _ESCAPED_ALPHANUMERIC.split(rest + text[start : start + _SLICE])
         pieces[1::2] = map(_unescaped, pieces[1::2])
