@@ -126,6 +126,24 @@ def test_a_projects_server_stays_in_its_file_and_takes_no_other_agents_place(wor
     assert "Unknown server" in start_as_agent(world, local, world.project)[1]["error"]["message"]
 
 
+def test_commands_lead_to_a_server_that_only_an_agent_has(world):
+    give(world, "claude", {}, projects={str(world.project): {"mcpServers": {"db": fake()}}})
+    world.cli("setup", "--yes")
+    world.cli("daemon", "stop")
+    (file,) = world.home.glob(".config/roost/projects/*.json")
+    assert f"--config {file}" in world.cli("status").stderr
+    assert f"--config {file}" in world.cli("logs", "db", status=2).stderr
+    assert "Restarted db" in world.cli("restart", "db", "--config", str(file)).stdout
+
+
+def test_an_entry_that_the_agent_was_never_allowed_is_no_fault(world):
+    world.write("project/.mcp.json", {"mcpServers": {"db": fake(), "other": fake("x")}})
+    approval = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["db"]}
+    give(world, "claude", {}, projects={str(world.project): approval})
+    world.cli("setup", "--yes")
+    assert "note  other: needs trust" in world.cli("doctor").stdout
+
+
 def test_doctor_names_the_files_that_have_servers_to_move(world):
     file = give(world, "cursor", {"db": fake()})
     assert f"{file}: Cursor starts these itself: db" in world.cli("doctor").stdout

@@ -70,7 +70,8 @@ def restart(options: Namespace) -> int:
         write_json(server)
     else:
         which = _copies(server["name"], server["copies"])
-        print(styled(f"Restarted {which}: {count(server['tool_count'], 'tool')}."))
+        tools = f": {count(server['tool_count'], 'tool')}" if server["tool_count"] else ""
+        print(styled(f"Restarted {which}{tools}."))
     return 0
 
 

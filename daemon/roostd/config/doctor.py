@@ -23,7 +23,7 @@ def examine(config: Config, last_failure: Callable[[Launch], str | None]) -> lis
     for remark in filter(None, (*config.remarks, config.kept_out)):
         findings.append(_of("fault" if isinstance(remark, Malformed) else "note", "config", remark))
     for launch in config.servers.values():
-        findings += _server(launch, last_failure)
+        findings += _server(config, launch, last_failure)
     for loser in config.overridden:
         if winner := config.servers.get(loser.name):
             path = winner.entry.source.path
@@ -96,11 +96,15 @@ def _own_settings(config: Config) -> Iterator[Finding]:
             )
 
 
-def _server(launch: Launch, last_failure: Callable[[Launch], str | None]) -> Iterator[Finding]:
+def _server(
+    config: Config, launch: Launch, last_failure: Callable[[Launch], str | None]
+) -> Iterator[Finding]:
     entry = launch.entry
     name, path = entry.name, entry.source.path
     if problem := launch.problem:
-        yield Finding("fault", name, f"{problem.cause} (entry in {path})", f"{problem.remedy}.")
+        was_left_out = launch.needs_trust and config.is_partly_trusted
+        cause = f"{problem.cause} (entry in {path})"
+        yield Finding("note" if was_left_out else "fault", name, cause, f"{problem.remedy}.")
     elif launch.can_start and (failure := last_failure(launch)):
         remedy = f"`roost logs {name}` shows its output, and `roost restart {name}` tries again."
         if (login := f"`roost login {launch.in_commands}`") in failure:

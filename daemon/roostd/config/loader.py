@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 
 from roost_protocol.errors import Code, RoostError
@@ -57,6 +58,7 @@ class Config:
         self.gateways: list[Entry] = []
         self.untrusted_files: list[str] = []
         self.untrusted_servers: list[str] = []
+        self.is_partly_trusted = False  # Some entries of the project are, but not its folder.
 
         self._environment = Environment(env, files.load(locations.env_file, parse_dotenv) or {})
         variables = self._environment.variables
@@ -108,24 +110,37 @@ class Config:
         """Why a server is missing, as a sentence; or nothing. `is_meant` tests servers' names."""
         if is_meant(self.untrusted_servers):
             return f"Its server is skipped: {NOT_TRUSTED}"
+        for path, names in self.moved_servers().items():
+            if is_meant(names):
+                return f"Only your agents read its entry. Add `--config {shlex.quote(path)}`."
         for source in [] if self.explicit else self.locations.outer_sources():
-            try:
-                found = Files(unwatched).peek(source.path, functools.partial(parse_entries, source))
-            except Malformed:
-                continue
-            if is_meant([name for name in found or () if name not in self.servers]):
+            if is_meant(self._others_in(source)):
                 return (
                     f"Its entry is in {source.path}, but {self.locations.project} is a project of "
                     f"its own. Run this in {os.path.dirname(source.path)}, or copy the entry."
                 )
         return ""
 
+    def moved_servers(self) -> dict[str, list[str]]:
+        """By file, the servers that `roost setup` has put where only an agent's entry leads."""
+        moved = self.locations.moved_sources
+        sources = [] if self.explicit else [*moved(self.locations.project), *moved(None)]
+        return {source.path: names for source in sources if (names := self._others_in(source))}
+
+    def _others_in(self, source: Source) -> list[str]:
+        try:
+            found = Files(unwatched).peek(source.path, functools.partial(parse_entries, source))
+        except Malformed:
+            return []
+        return [name for name in found or () if name not in self.servers]
+
     @property
     def kept_out(self) -> Problem | None:
         """Says so, if a server starts in an empty folder."""
         if not any(launch.is_kept_out for launch in self.servers.values()):
             return None
-        cause = f"Your servers start in an empty folder, as {self.locations.project} is not trusted"
+        project = self.locations.project
+        cause = f"Unless an agent asks, servers start in an empty folder: {project} is not trusted"
         return Problem(cause, "To start them there, run `roost trust` or add `--trust`")
 
     @functools.cached_property
@@ -157,6 +172,7 @@ class Config:
         for source in [self.explicit] if self.explicit else user_sources:
             found += ((entry, True) for entry in self._entries(source))
         record = self._trust_record()
+        self.is_partly_trusted = record is not None and not record.folder
         if not self.explicit:
             found += self._project_entries(record)
         elif not found and self.explicit.path not in self.files.broken:

@@ -1,6 +1,8 @@
 """Which files hold config, for a given user and working folder."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -44,12 +46,27 @@ class Locations:
             sources = (Source(os.path.join(self.project, name)) for name in PROJECT_FILES)
             self.project_sources = [each for each in sources if each not in self.user_sources]
 
+    def moved_sources(self, project: str | None) -> list[Source]:
+        """Files of `roost setup`'s, which Roost reads only when an agent's entry names them."""
+        if project is None:
+            return [explicit_source(os.path.join(self.state, "servers", "user.json"))]
+        digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
+        name = f"{plain_name(os.path.basename(project))[:60]}-{digest}.json"
+        config = os.path.dirname(self.own_settings)
+        places = (os.path.join(config, "projects", name), os.path.join(self.state, "servers", name))
+        return list(map(explicit_source, places))
+
     def outer_sources(self) -> Iterator[Source]:
         """The files of the projects that this one lies in, nearest first."""
         folder, home = self.project, os.path.realpath(self.home)
         while (folder := os.path.dirname(folder)) not in ("/", home):
             if _can_be_project(folder, home):
                 yield from (Source(os.path.join(folder, name)) for name in PROJECT_FILES)
+
+
+def plain_name(name: str) -> str:
+    """A name that neither a command line nor an agent's placeholders can mistake."""
+    return re.sub(r"[^\w.@/ -]+", "-", name).lstrip("- .") or "server"
 
 
 def explicit_source(path: str) -> Source:

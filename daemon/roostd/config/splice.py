@@ -91,34 +91,8 @@ def spans_beside(
                 yield from spans_beside(text, rest, member.value_start)
 
 
-def source_at(text: str, path: Sequence[str]) -> str | None:
-    """A value exactly as it is written; None if there is no such member."""
-    member = _member_at(text, path)
-    return member and text[member.value_start : member.end]
-
-
-def set_source_at(text: str, path: Sequence[str], source: str) -> str:
-    """Like `set_at`, with a value that `source_at` gave."""
-    member = _member_at(text, path)
-    if member is None:
-        return set_source_at(set_at(text, path, None), path, source)
-    return text[: member.value_start] + source + text[member.end :]
-
-
-def add_member(text: str, wrapper: str, name: str, value: Any) -> str:
-    """Sets a member of the object under the top-level key `wrapper`; for "", of the top level."""
-    return set_at(text, (wrapper, name) if wrapper else (name,), value)
-
-
 def remove_member(text: str, wrapper: str, name: str) -> str:
     return remove_at(text, (wrapper, name) if wrapper else (name,))
-
-
-def _member_at(text: str, path: Sequence[str]) -> _Member | None:
-    if is_blank(text):
-        return None
-    _, target, (name, *missing) = _descend(text, path)
-    return None if missing else target.find(name)
 
 
 def _descend(text: str, path: Sequence[str]) -> tuple[_Object, _Object, Sequence[str]]:

@@ -1,15 +1,12 @@
 """Decides in which of Roost's files, and under which name, a definition is kept."""
 
-import hashlib
 import itertools
-import os
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from roostd.config.entries import Entry, parse_entries
 from roostd.config.files import file_error, read_file
-from roostd.config.locations import Source, explicit_source
+from roostd.config.locations import Source, plain_name
 from roostd.config.problems import Malformed
 from roostd.setup import exposure
 from roostd.setup.documents import Document
@@ -61,16 +58,8 @@ class Shelves:
         return {name: each for source in sources for name, each in self._read(source).items()}
 
     def _sources(self, project: str | None) -> list[Source]:
-        """A project's are files that Roost reads only when an agent's entry names them."""
-        locations = self._locations
-        if project is None:
-            usual, name = locations.user_sources[1:], "user.json"
-        else:
-            digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
-            name = f"{_plain(os.path.basename(project))[:60]}-{digest}.json"
-            folder = os.path.dirname(locations.own_settings)
-            usual = [explicit_source(os.path.join(folder, "projects", name))]
-        return [*usual, explicit_source(os.path.join(locations.state, "servers", name))]
+        usual = self._locations.user_sources[1:] if project is None else []
+        return [*usual, *self._locations.moved_sources(project)]
 
     def _suits(self, source: Source, origin: str) -> bool:
         """Any part of a definition may be a secret."""
@@ -94,12 +83,7 @@ class Shelves:
 
 
 def _names(found: Found) -> Iterator[str]:
-    name = _plain(found.name)
+    name = plain_name(found.name)
     yield name
     yield f"{name}-{found.agent.name}"
     yield from (f"{name}-{found.agent.name}-{number}" for number in itertools.count(2))
-
-
-def _plain(name: str) -> str:
-    """A name that neither a command line nor an agent's placeholders can mistake."""
-    return re.sub(r"[^\w.@/ -]+", "-", name).lstrip("- .") or "server"

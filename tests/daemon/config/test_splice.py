@@ -45,7 +45,7 @@ def documents(draw):
 @given(documents(), TEXT, VALUES)
 def test_adding_only_inserts_text(document, name, value):
     servers, text = document
-    edited = splice.add_member(text, "w", f"+{name}", value)
+    edited = splice.set_at(text, ["w", f"+{name}"], value)
     assert list(jsonc.parse(edited)["w"].items()) == [*servers.items(), (f"+{name}", value)]
     remaining = iter(edited)
     assert all(character in remaining for character in text)
@@ -70,13 +70,11 @@ def test_setting_at_any_depth_is_what_it_would_be_in_the_parsed_document(documen
         if not isinstance(holder.get(key), dict):
             holder[key] = {}
         holder = holder[key]
-    was_there, holder[name] = name in holder, value
+    holder[name] = value
 
     edited = splice.set_at(text, path, value)
     assert json.dumps(jsonc.parse(edited)) == json.dumps(expected)
     assert edited.count("NOTE") == text.count("NOTE")
-    if was_there:
-        assert splice.set_source_at(edited, path, splice.source_at(text, path)) == text
     del holder[name]
     assert jsonc.parse(splice.remove_at(edited, path)) == expected
 

@@ -1,6 +1,7 @@
 """Handles the methods that show and steer the servers of a session's project."""
 
 import asyncio
+import shlex
 from collections.abc import Collection
 
 from roost_protocol.errors import Code, RoostError
@@ -26,7 +27,12 @@ async def list_servers(request: Request, params: ListServers) -> ServerList:
     session, servers = request.session(params), request.connection.daemon.server_status
     rows = await servers.rows(servers.copies_for(session, None, params.used_by))
     others = [row for row in rows.values() if row.name not in session.leases]
-    return ServerList(status.describe(session, session.leases, rows), session.notes(), others)
+    notes = session.notes()
+    for path, names in session.config.moved_servers().items():
+        if unlisted := ", ".join(sorted({*names} - {row.name for row in others})):
+            command = f"roost status --config {shlex.quote(path)}"
+            notes.append(f"Your agents also have {unlisted} here: see `{command}`.")
+    return ServerList(status.describe(session, session.leases, rows), notes, others)
 
 
 @handler
