@@ -196,6 +196,17 @@ def test_a_provider_that_registers_nobody_takes_the_entrys_client(world, method)
     assert ("client_secret" in provider.seen("/token")[0]) == (method == "client_secret_post")
 
 
+@pytest.mark.parametrize("is_supported", [True, False])
+def test_a_metadata_document_stands_in_for_registering_where_it_is_taken(world, is_supported):
+    document = "https://app.invalid/client.json"  # Only a real provider would fetch it.
+    _, provider = guard(world, oauth={"client_metadata_url": document})
+    provider.metadata["client_id_metadata_document_supported"] = is_supported
+    provider.clients[document] = None
+    log_in(world)
+    assert (provider.seen("/token")[0]["client_id"] == document) is is_supported
+    assert len(provider.seen("/register")) == (not is_supported)
+
+
 def test_a_pruned_registration_is_not_used_again(world):
     _, provider = guard(world)
     log_in(world)
