@@ -57,6 +57,25 @@ def test_status_tells_a_copy_of_another_config_from_the_entry_of_that_name(world
     assert "idle" in own and "connected" in other and other.endswith("from ~/own.json")
 
 
+def test_a_server_that_setup_has_moved_has_one_row_with_its_tools(world):
+    world.configure(f=world.fake_with(["one", "two"]))
+    world.session(config=world.user_file)
+    _, row = world.cli("status").stdout.splitlines()
+    assert row.split()[:3] == ["f", "connected", "2"]
+    assert world.cli("restart", "f").stdout == "Restarted f: 2 tools.\n"
+
+
+def test_a_command_that_starts_no_process_says_nothing_of_where_one_would_start(world):
+    server, _ = guard(world)
+    world.configure(f=fake(), s={"url": server.url})
+    assert "empty folder" in world.cli("call", "f.echo").stderr
+    for command in ("logs f", "stop f", "logout s"):
+        assert "empty folder" not in world.cli(*command.split()).stderr
+    world.write("project/.mcp.json", {"p": fake()})
+    for command in ("logs", "stop", "login", "logout"):
+        assert "roost trust" in world.cli(command, "p", status=2).stderr
+
+
 def test_status_says_that_a_server_needs_a_login(world):
     guard(world)
     world.session()

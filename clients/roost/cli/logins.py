@@ -10,14 +10,15 @@ from argparse import Namespace
 
 from roost.browser import browser_commands, opens
 from roost.cli.output import note, styled, write_json
-from roost.cli.shared import open_session, print_notes
+from roost.cli.shared import open_session
 from roost.client import Client
 from roost_protocol.errors import RoostError
 
 
 def login(options: Namespace) -> int:
-    with Client(on_event=print_notes) as client:
-        started = open_session(client, options).request("login.start", name=options.server)
+    with Client() as client:
+        session = open_session(client, options, events=[])
+        started = session.request("login.start", name=options.server)
         if url := started["url"]:
             browsers = [] if options.no_browser else browser_commands(url)
             opening = "Opening a browser. If none appears, open" if browsers else "Open"
@@ -34,8 +35,8 @@ def login(options: Namespace) -> int:
 
 
 def logout(options: Namespace) -> int:
-    with Client(on_event=print_notes) as client:
-        done = open_session(client, options).request("login.end", name=options.server)
+    with Client() as client:
+        done = open_session(client, options, events=[]).request("login.end", name=options.server)
     if options.json:
         write_json(done)
     elif done["was_logged_in"]:

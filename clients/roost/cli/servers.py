@@ -21,12 +21,11 @@ _LOG_FIELDS = ("line", "time", "copy_id", "is_mark")
 
 def logs(options: Namespace) -> int:
     def on_event(event: Json) -> None:
-        print_notes(event)
         if event["type"] == "ServerLog":
             _print_entry(event, options)
 
     with Client(on_event=on_event) as client:
-        log = open_session(client, options).request(
+        log = open_session(client, options, events=[]).request(
             "servers.logs", **_target(options), follow=options.follow, last=options.lines
         )
         if options.json and not options.follow:
@@ -78,9 +77,10 @@ def restart(options: Namespace) -> int:
 def stop(options: Namespace) -> int:
     if options.server is None:
         raise usage_error("Name the server to stop. Did you mean 'daemon stop'?")
-    with Progress() as progress, Client(on_event=print_notes) as client:
+    with Progress() as progress, Client() as client:
         progress.label = f"Stopping {options.server}"
-        result = open_session(client, options).request("servers.stop", **_target(options))
+        session = open_session(client, options, events=[])
+        result = session.request("servers.stop", **_target(options))
     if options.json:
         write_json(result)
     elif result["stopped"]:

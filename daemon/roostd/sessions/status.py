@@ -98,7 +98,8 @@ def _describe(session: Session, name: str, rows: dict[Server, Copy]) -> ServerSt
     """The row is that of the session's own copy, or else of the liveliest that another has."""
     lease = session.leases.get(name)
     own = lease.server if lease else None
-    alike = (e for e in rows if not lease or e.launch.entry.source == lease.launch.entry.source)
+    # By path: an agent reads the user's own file through `--config`.
+    alike = (e for e in rows if not lease or rows[e].source == lease.launch.entry.source.path)
     main = max(alike, key=lambda server: (server is own, server.is_running), default=None)
     launch = main.launch if main and not lease else session.lease(name).launch
     status = ServerStatus(
