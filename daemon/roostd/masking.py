@@ -83,6 +83,9 @@ _LOADS_CODE = re.compile(
     r"|PHPRC|PHP_INI_SCAN_DIR|MAKEF(?:ILES|LAGS)|(?:MAVEN|GRADLE)_OPTS|KUBECONFIG|AWS_CONFIG_FILE"
 )
 
+# A cut may leave half a secret, which scrubbing would miss. So this much more is read, and dropped.
+MARGIN = 64 * 1024
+
 
 def is_secret_name(name: str) -> bool:
     """Of a variable or a flag."""
@@ -210,6 +213,12 @@ class Secrets:
             position = max(position, end)
         text = "".join(pieces) + text[position:]
         return _URL_CREDENTIALS.sub(f"://{MASK}@", text) if "@" in text else text
+
+    def scrub_start(self, text: str, most: int) -> str:
+        """About `most` characters of a text that may be too long to scrub in time."""
+        if len(text) <= most + MARGIN:
+            return self.scrub(text)
+        return self.scrub(text[: most + MARGIN])[:-MARGIN]
 
     def _remember_basic(self, credentials: str) -> None:
         """`user:password` travels, and so may be echoed, in base64."""

@@ -154,3 +154,11 @@ def test_a_question_is_withdrawn_with_the_call_that_led_to_it(world, journal):
     peer.result("request.cancel", id=call)
     assert question in peer.event("QuestionWithdrawn").values()
     peer.error("elicitation.answer", elicitation_id=question, action="accept")
+
+
+def test_a_huge_error_is_cut_and_still_masked(world):
+    world.configure(f=fake() | {"env": {"TOKEN": "s3cret-token"}})
+    error = {"code": 1, "message": "s3cret-token " * 300_000, "data": ["%41b"] * 500_000}
+    refusal = world.gateway("f").error("tools/call", name="refuse", arguments={"error": error})
+    assert refusal["code"] == 1 and "s3" not in refusal["message"]
+    assert 100_000 < len(refusal["message"]) < 2**21 and len(refusal["data"]) < 2**21

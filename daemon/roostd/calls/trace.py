@@ -11,13 +11,11 @@ from collections.abc import Callable, Hashable
 from roost_protocol import limits
 from roost_protocol.events import BaseEvent, Direction, ServerLog, Trace
 from roost_protocol.framing import Line
+from roostd.masking import MARGIN
 from roostd.servers.output import Said
 from roostd.servers.pool import Pool
 from roostd.servers.server import Server
 from roostd.sessions.roster import Roster
-
-# A cut may leave half a secret, which scrubbing would miss. So this much more is read, and dropped.
-_MARGIN = 64 * 1024
 
 
 class Listening:
@@ -82,6 +80,6 @@ def _log(name: str, copy_id: str, readers: list[Listening], said: Said) -> None:
 
 
 def _shown(line: Line, scrub: Callable[[str], str]) -> tuple[str, bool]:
-    most = limits.TRACED_BYTES + _MARGIN
+    most = limits.TRACED_BYTES + MARGIN
     text = scrub(line[:most].decode(errors="replace").strip())
-    return (text[:-_MARGIN], True) if len(line) > most else (text, False)
+    return (text[:-MARGIN], True) if len(line) > most else (text, False)

@@ -2,6 +2,7 @@
 
 from msgspec import Raw
 
+from roost_protocol import limits
 from roost_protocol.codec import ErrorBody
 from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
@@ -21,7 +22,7 @@ class Refusal(RoostError):
 
 
 def sentence(launch: Launch, reason: str) -> str:
-    text = launch.secrets.scrub(reason)[:_LONGEST_REASON]
+    text = launch.secrets.scrub_start(reason, _LONGEST_REASON)[:_LONGEST_REASON]
     return text if "\n" in text or text.endswith((".", "?")) else f"{text}."
 
 
@@ -65,9 +66,9 @@ def call_error(launch: Launch, error: Refused | NoReply) -> RoostError:
 
 
 def as_spelt(launch: Launch, body: ErrorBody) -> RoostError:
-    """A server's error with its own code and data, and nothing changed but its secrets."""
+    """A server's error with its own code and data. Secrets are masked, and a huge one is cut."""
     text = bytes(body.data).decode()
     data: object = body.data or None
-    if (scrubbed := launch.secrets.scrub(text)) != text:
+    if (scrubbed := launch.secrets.scrub_start(text, limits.ERROR_CHARS)) != text:
         data = wire.read(Raw(scrubbed), Raw) or scrubbed
-    return RoostError(body.code, launch.secrets.scrub(body.message), data)
+    return RoostError(body.code, launch.secrets.scrub_start(body.message, limits.ERROR_CHARS), data)

@@ -185,6 +185,14 @@ def test_a_token_of_unknown_lifetime_is_refreshed_on_401_with_the_unreplaced_ref
         provider.access.clear()
 
 
+def test_a_tool_that_acts_and_passes_on_a_401_is_not_called_again(world):
+    server, _ = guard(world)
+    log_in(world)
+    server.on["tools/call"] = lambda x: x.refuse(401, 7, "upstream said 401")
+    assert "upstream said 401" in failure(world.session()).message
+    assert len(server.seen("tools/call")) == 1
+
+
 def test_a_server_that_guards_only_its_calls_can_be_logged_in_to(world):
     server, _ = guard(world)
     server.is_open = lambda x: x.kind != "tools/call"

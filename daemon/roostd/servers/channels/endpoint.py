@@ -2,7 +2,7 @@
 
 import base64
 import functools
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import aiohttp
 from multidict import CIMultiDict
@@ -15,6 +15,7 @@ from roostd.servers.auth.credentials import Credentials, Proof
 EVENT_STREAM = "text/event-stream"
 SESSION = "Mcp-Session-Id"
 
+_PING = b'{"jsonrpc":"2.0","id":"roost:ping","method":"ping"}'
 _GET_HEADERS = {"Accept": EVENT_STREAM}
 _OTHER_HEADERS = {"Accept": f"application/json, {EVENT_STREAM}"}
 
@@ -45,8 +46,12 @@ class Endpoint:
         headers: Mapping[str, str],
         body: bytes | None = None,
         url: str | None = None,
+        own_error: Callable[[aiohttp.ClientResponse], Awaitable[Exception | None]] | None = None,
     ) -> aiohttp.ClientResponse:
-        """A request that gets a 401 did not run, so it is sent once more with new credentials."""
+        """A request that gets a 401 did not run, so it is sent once more with new credentials.
+
+        But a tool that has acted may pass on a 401 from further up. `own_error` finds its answer.
+        """
         if method == "DELETE":  # A goodbye is not worth a refresh, or a password prompt.
             return await self.request_once(method, headers, body, url)
         proof = await self.credentials.current()
@@ -60,7 +65,13 @@ class Endpoint:
             raise
         if fresh is None:
             return response
-        response.release()
+        async with response:
+            is_bare = "WWW-Authenticate" not in response.headers
+            error = await own_error(response) if own_error and is_bare else None
+        if error:
+            async with await self._send(proof, method, headers, _PING, url) as harmless:
+                if harmless.status != 401:
+                    raise error
         return await self._send(fresh, method, headers, body, url)
 
     async def request_once(

@@ -5,6 +5,7 @@ Importing this module imports aiohttp.
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Hashable, Mapping
 
 import aiohttp
@@ -189,9 +190,11 @@ class HttpChannel(ServerChannel):
     async def _post(self, request: Request) -> None:
         opens_session = request.method == wire.INITIALIZE
         session = {} if opens_session else self._session_headers()
+        own_headers, body = session | self._mirrors(request), encode_line(request)
+        own_error = functools.partial(http_errors.own_error, request)
         try:
             response = await self._endpoint.request(
-                "POST", session | self._mirrors(request), encode_line(request), self._message_url
+                "POST", own_headers, body, self._message_url, own_error
             )
         except network.BROKEN as error:
             if unreachable := network.why_unreachable(error):

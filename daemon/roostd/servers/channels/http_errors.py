@@ -13,7 +13,7 @@ import aiohttp
 from msgspec import Raw
 
 from roost_protocol import limits
-from roost_protocol.codec import ErrorBody, Message, decode_message
+from roost_protocol.codec import ErrorBody, Message, Request, decode_message
 from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
 from roostd.masking import Secrets
@@ -86,6 +86,14 @@ async def read_refusal(response: aiohttp.ClientResponse, request_id: object) -> 
     is_answer = request_id is not None and str(reply.id).removesuffix(".0") == str(request_id)
     challenge, location = challenge_of(response), response.headers.get("Location", "")
     return Refusal(response.status, body, is_whole, reply.error, is_answer, challenge, location)
+
+
+async def own_error(request: Request, response: aiohttp.ClientResponse) -> Refused | None:
+    """The error in a response, if it answers this very request, and that may have acted."""
+    if request.method in HARMLESS:
+        return None
+    refusal = await read_refusal(response, request.id)
+    return Refused(refusal.error) if refusal.error and refusal.is_answer else None
 
 
 def from_refusal(
