@@ -1,6 +1,7 @@
 """`roostd`: takes the lock and listens, and only then loads the rest, while clients queue."""
 
 import argparse
+import gc
 import os
 import socket
 import sys
@@ -45,6 +46,7 @@ def main() -> None:
 
     # structlog imports rich where it is installed: 30 ms and 4 MiB for colours Roost never prints.
     sys.modules["rich"] = None  # type: ignore[assignment]
+    gc.disable()  # Imports make no garbage. `serve` turns it on again.
     from roostd.service import Role, serve
 
     serve(listening, lock, Role(activated is None, options.delegated, log_file))

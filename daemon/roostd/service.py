@@ -35,6 +35,7 @@ def serve(listening: socket.socket, lock: Lock, role: Role) -> None:
     # Calls make many short-lived objects and no cycles; collecting for them is wasted time.
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
     uvloop.run(_serve(listening, lock, role))
 
 
