@@ -326,3 +326,9 @@ for name in ("roost", "roost_protocol", "roostd"):
 """
     process = world.spawn(sys.executable, "-c", script)
     assert process.wait() == 0, process.stderr.read()
+
+
+def test_output_is_utf8_in_any_locale(world):
+    world.configure(f={"command": "sh", "args": ["-c", "café"]})
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "café" in world.cli("status", env=ascii_only).stdout

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -33,6 +34,8 @@ _HINTS = {
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # It is None if it was closed.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     handler, options = _parse(sys.argv[1:])
     if handler in _BRIEF:
         gc.disable()  # Decoding a large answer makes many objects and no garbage.
