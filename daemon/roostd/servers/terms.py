@@ -77,8 +77,8 @@ class Terms:
     def subjects(self) -> list[Subject]:
         """An agent whose `server/discover` is refused comes back with `initialize`."""
         identity, hello = self.subject
-        catalog = self.server.catalog
-        if hello and hello.is_modern and catalog and not self._is_modern:
+        introduction = self.server.introduction  # Not the catalog: the agent is back before that.
+        if hello and hello.is_modern and introduction and not introduction.era.is_modern:
             version = None if self._is_known and not hello.declared() else eras.LEGACY_VERSIONS[0]
             return [self.subject, (identity, hello._replace(version=version))]
         return [self.subject]

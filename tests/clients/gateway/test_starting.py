@@ -77,6 +77,17 @@ def test_an_old_server_that_cannot_take_discover_still_serves(world, fault):
     assert text_of(gateway.result("tools/call", name="echo", arguments={"text": "hi"})) == "hi"
 
 
+def test_an_agent_that_is_back_from_discover_before_the_list_keeps_its_server(world):
+    journal = world.journal()
+    faults = ("--refuse", "server/discover", "--hang-on", "tools/list")
+    world.configure(a=fake(*faults, *journal.option))
+    meta = {f"{KEY}protocolVersion": MODERN, f"{KEY}clientCapabilities": {}}
+    for gateway in (world.gateway("a"), world.gateway("a")):
+        gateway.error("server/discover", _meta=meta)
+        gateway.result("initialize", protocolVersion=LEGACY)
+    assert len(journal.of("start")) == 1
+
+
 def test_a_server_that_fails_after_the_handshake_reaches_the_model_as_a_tool(world):
     dies = world.root / "dies"
     script = f"until test -e {dies}; do sleep 0.05; done; exit 9"

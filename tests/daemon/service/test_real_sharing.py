@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.clients.gateway.agent import Agent
+from tests.clients.gateway.agent import KEY, MODERN, Agent
 from tests.harness import NODE_BIN, PATIENCE, ROOT, json_of, text_of
 
 PATIENT = {"startup_timeout_seconds": PATIENCE}
@@ -84,12 +84,19 @@ def test_no_write_to_memory_is_lost(world, zones):
 class Rooted:
     """An agent on server-filesystem that has one folder for its roots."""
 
-    def __init__(self, world, folder):
+    def __init__(self, world, folder, tries_discover):
         self.peer, self.folder = world.gateway("files"), folder
         client = {
             "capabilities": {"roots": {"listChanged": True}},
             "clientInfo": {"name": "a", "version": "1"},
         }
+        meta = {
+            f"{KEY}protocolVersion": MODERN,
+            f"{KEY}clientCapabilities": client["capabilities"],
+            f"{KEY}clientInfo": client["clientInfo"],
+        }
+        if tries_discover:
+            self.peer.error("server/discover", _meta=meta)
         self.request("initialize", protocolVersion="2025-11-25", **client)
         self.peer.notify("notifications/initialized")
 
@@ -108,10 +115,11 @@ class Rooted:
         return text_of(result).splitlines()[1:]
 
 
-def test_filesystem_has_each_clients_own_folders_also_after_a_restart(world):
+@pytest.mark.parametrize("tries_discover", [False, True])
+def test_filesystem_has_each_clients_own_folders_also_after_a_restart(world, tries_discover):
     given, one, two = (world.write(f"{name}/file", "").parent for name in ("given", "one", "two"))
     world.configure(files={"command": "mcp-server-filesystem", "args": [str(given)], **PATIENT})
-    agents = [Rooted(world, folder) for folder in (one, two, one)]
+    agents = [Rooted(world, folder, tries_discover) for folder in (one, two, one)]
     for _ in range(2):
         assert [agent.allowed() for agent in agents] == [[str(one)], [str(two)], [str(one)]]
         assert str(given) in world.cli("call", "mcp__files__list_allowed_directories").stdout
