@@ -1,18 +1,16 @@
 """What is compared between an agent's direct run and its runs through Roost."""
 
 import json
-import re
 import subprocess
 import traceback
 
 from measure.agents import agents, witness
 from measure.agents.job import SHELL_VARIABLES, do_job
 from measure.agents.model import Model
+from roostd.config.variables import names_a_window
 from tests.harness import BIN, World
 
 _SLOW_SECONDS = "40"
-# These differ between any two runs of an agent.
-_PER_RUN = re.compile(r"CLAUDE_CODE_(\w*SESSION\w*|MESSAGING_\w+|CHILD_NOTES_DIR)|OPENCODE_PID")
 
 
 class Trial:
@@ -114,12 +112,14 @@ def _roost(*name):
 
 
 def _differences(direct, through):
+    """A variable that differs from run to run shows too, unless windows share in spite of it."""
+
     def facts(outcome):
         found = {}
         for label, report in outcome.reports.items():
             found[label] = report.get("folder") or report["headers"]
             variables = report.get("variables", {}).items()
-            found |= {(label, name): v for name, v in variables if not _PER_RUN.fullmatch(name)}
+            found |= {(label, name): v for name, v in variables if not names_a_window(name)}
         return found
 
     one, other = facts(direct), facts(through)

@@ -19,7 +19,10 @@ def alike(first, second):
 
 @pytest.mark.parametrize(
     "name",
-    ["TMUX_PANE", "SHLVL", "PWD", "CLAUDE_CODE_SESSION_ID", "XDG_SESSION_ID", "KITTY_WINDOW_ID"],
+    [
+        *("TMUX_PANE", "SHLVL", "PWD", "XDG_SESSION_ID", "KITTY_WINDOW_ID"),
+        *("CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_CHILD_NOTES_DIR"),
+    ],
 )
 def test_a_variable_that_names_a_window_makes_no_difference(configured, name):
     entry = SH | {"inherit_env": True}
