@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import socket
 import sys
@@ -66,21 +67,28 @@ def unit_folder(env: Mapping[str, str]) -> str:
         return os.path.join(paths.config_home(env), "systemd", "user")
 
 
+def was_stopped(path: str) -> bool:
+    """Whether the last daemon left on purpose, as opposed to being killed."""
+    with contextlib.suppress(OSError), _open_lock(path) as lock:
+        return paths.LOCK_STOPPING.encode() in (lock.read(100) or b"")
+    return False
+
+
 def _is_vacant(path: str) -> bool:
     """Whether the lock shows that no daemon serves. To connect would make systemd start one."""
     try:
-        # Neither a link nor a FIFO: the folder may be in /tmp, and not yet known to be the user's.
-        lock = os.open(paths.lock_file(path), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with _open_lock(path) as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return was_stopped(path)
     except OSError:
         return False  # A forwarded socket has no lock file.
-    try:
-        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return paths.LOCK_STOPPING.encode() in os.read(lock, 100)
-    else:
-        return True
-    finally:
-        os.close(lock)
+    return True
+
+
+def _open_lock(path: str) -> io.FileIO:
+    # Neither a link nor a FIFO: the folder may be in /tmp, and not yet known to be the user's.
+    return io.FileIO(os.open(paths.lock_file(path), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))
 
 
 def _try_connect(path: str) -> socket.socket | None:

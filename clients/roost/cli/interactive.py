@@ -61,8 +61,7 @@ def _run_turn(options: Namespace, flags: AgentSettings) -> int:
     if not prompt:
         raise usage_error("The prompt is empty. Give one after -p, or pipe one in.")
     trust_if_asked(options)
-    asyncio.run(turn.run(prompt, session_options(options), flags, as_json=options.json))
-    return 0
+    return asyncio.run(turn.run(prompt, session_options(options), flags, as_json=options.json))
 
 
 def _piped_input() -> bytes:

@@ -9,23 +9,14 @@ import sys
 from importlib import import_module
 from types import SimpleNamespace
 
-from roost.cli.output import report_error
-from roost_protocol.errors import Code, RoostError
+from roost.cli.output import exit_status, report_error
+from roost_protocol.errors import RoostError
 from roost_protocol.text import did_you_mean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-_USAGE_OR_CONFIG = (
-    Code.CONFIG,
-    Code.INVALID_PARAMS,
-    Code.UNKNOWN_TOOL,
-    Code.UNKNOWN_SERVER,
-    Code.UNKNOWN_PROMPT,
-    Code.UNKNOWN_RESOURCE,
-    Code.UNKNOWN_SESSION,
-)
 _BRIEF = ("call:run", "tools:run")
 _HINTS = {
     "add": " Put `--` before the server's command.",
@@ -45,7 +36,7 @@ def main() -> None:
         sys.stdout.flush()
     except RoostError as error:
         report_error(error, as_json=getattr(options, "json", False))
-        status = 2 if error.code in _USAGE_OR_CONFIG else 1
+        status = exit_status(error)
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:  # As in `roost tools | head`.

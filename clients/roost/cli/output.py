@@ -8,6 +8,7 @@ import os
 import sys
 
 from roost.display import clipped, one_line
+from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import inert
 
 TYPE_CHECKING = False
@@ -15,12 +16,19 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import TypeAlias
 
-    from roost_protocol.errors import RoostError
-
     Cell: TypeAlias = str | tuple[str, str]
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 _NARROWEST_CUT = 16
+_USAGE_OR_CONFIG = (
+    Code.CONFIG,
+    Code.INVALID_PARAMS,
+    Code.UNKNOWN_TOOL,
+    Code.UNKNOWN_SERVER,
+    Code.UNKNOWN_PROMPT,
+    Code.UNKNOWN_RESOURCE,
+    Code.UNKNOWN_SESSION,
+)
 
 
 def write_result(text: str) -> None:
@@ -47,6 +55,10 @@ def report_error(error: RoostError, *, as_json: bool) -> None:
     note(f"roost: {error.message}")
     if as_json:
         write_json({"error": error.to_wire()})
+
+
+def exit_status(error: RoostError) -> int:
+    return 2 if error.code in _USAGE_OR_CONFIG else 1
 
 
 def show_approval_request(tool: str, arguments: object, *, choices: str) -> None:

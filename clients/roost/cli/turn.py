@@ -10,7 +10,7 @@ from roost.agent import settings
 from roost.agent.calls import ToolCall
 from roost.agent.loop import Conversation, result_for_model
 from roost.async_client import AsyncClient
-from roost.cli.output import note, show_approval_request, write_json
+from roost.cli.output import exit_status, note, report_error, show_approval_request, write_json
 from roost.display import clipped, one_line
 from roost_protocol import events
 from roost_protocol.errors import RoostError
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _DECISIONS: dict[str, Decision] = {"y": "once", "yes": "once", "a": "session", "always": "session"}
 
 
-async def run(prompt: str, options: SessionOptions, flags: AgentSettings, *, as_json: bool) -> None:
+async def run(prompt: str, options: SessionOptions, flags: AgentSettings, *, as_json: bool) -> int:
     async with AsyncClient() as client:
         # A session that starts nothing tells the settings, so a mistake in them costs no warm-up.
         idle: SessionOptions = {"warm_up": "none", "events": []}
@@ -45,13 +45,16 @@ async def run(prompt: str, options: SessionOptions, flags: AgentSettings, *, as_
             outcome = {"answer": answer, "error": None}
         except RoostError as error:
             outcome["error"] = error.message
-            raise
+            printer.end_line()
+            report_error(error, as_json=False)  # The outcome is the only JSON.
+            return exit_status(error)
         finally:
             following.cancel()
             printer.end_line()
             if as_json:
                 outcome["steps"] = list(map(_step, printer.replies))
                 write_json(outcome)
+    return 0
 
 
 class _Printer:

@@ -7,14 +7,17 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from roost.async_client import AsyncClient, AsyncSession
-from roost.dial import NotRunning
+from roost.dial import NotRunning, was_stopped
 from roost.exchange import connection_lost
 from roost.redial import WATCH_SECONDS
+from roost_protocol import paths
 from roost_protocol.errors import RoostError
 from roost_protocol.events import EVENT_TYPES, Event, Goodbye, Info
 
 if TYPE_CHECKING:
     from roost.exchange import Json, SessionOptions
+
+_STOPPED = "The daemon stopped. Roost reattaches when it is back; your next command starts it."
 
 
 class Link:
@@ -74,16 +77,16 @@ class Link:
         self._may_start_daemon = False
         self._attempted.set()
         self._on_change()
-        goodbye = None
+        has_heard_goodbye = False
         async for event in client.events():
-            if isinstance(event, Goodbye):
-                goodbye = event
+            has_heard_goodbye |= isinstance(event, Goodbye)
             self._on_event(event)
         self.session = None
-        # Starting a daemon that was stopped on purpose would undo `roost daemon stop`.
-        self._may_start_daemon = goodbye is None
+        # A request that crosses the goodbye breaks the connection before that is read.
+        is_on_purpose = has_heard_goodbye or was_stopped(paths.socket_path(self.env))
+        self._may_start_daemon = not is_on_purpose  # That would undo `roost daemon stop`.
         self._on_change()
-        self._on_event(Info(_parting_words(goodbye)))
+        self._on_event(Info(_STOPPED if is_on_purpose else "Lost the daemon. Reattaching."))
 
     def _report(self, error: RoostError) -> None:
         """Tells of a failure once: a broken config file fails every attempt until it is mended."""
@@ -91,9 +94,3 @@ class Link:
             self._on_event(Info(error.message))
         self.failure = error
         self._attempted.set()
-
-
-def _parting_words(goodbye: Goodbye | None) -> str:
-    if goodbye is None:
-        return "Lost the daemon. Reattaching."
-    return "The daemon stopped. Roost reattaches when it is back; your next command starts it."

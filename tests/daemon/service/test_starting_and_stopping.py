@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from roost import Client, Code, RoostError
+from roost.dial import was_stopped
 from roost_protocol import limits
 from tests.daemon.service.support import NOBODY, foreground, needs_root, pid_of, wait_gone
 from tests.harness import BIN, PATIENCE, fake, is_alive, wait_until
@@ -187,3 +188,14 @@ def test_an_idle_daemon_sleeps(world):
         return counts[-200:] == counts[-1:] * 200
 
     wait_until(has_slept_for_seconds)
+
+
+@pytest.mark.parametrize(
+    ("number", "on_purpose"), [(signal.SIGTERM, True), (signal.SIGKILL, False)]
+)
+def test_a_client_that_missed_the_goodbye_can_tell_a_stop_from_a_crash(world, number, is_stop):
+    daemon = world.daemon()
+    assert not was_stopped(world.socket)
+    daemon.send_signal(number)
+    wait_gone(daemon)
+    assert was_stopped(world.socket) is is_stop
