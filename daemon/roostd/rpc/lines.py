@@ -7,6 +7,8 @@ from typing import ClassVar, cast
 from roost_protocol.framing import Line, LineBuffer, Oversized
 
 LINES_PER_TURN = 64
+# With more, the other end would stand idle while the daemon works through a batch.
+_PARTS_PER_WRITE = 16
 
 Parts = list[bytes | memoryview]
 
@@ -19,9 +21,12 @@ class _Batch:
 
 
 def write(transport: asyncio.WriteTransport, parts: Parts) -> None:
-    """All that one batch of lines gives rise to costs one system call, and one wake-up."""
+    """What a batch of lines gives rise to shares its system calls, and its wake-ups."""
     if _Batch.is_open:
-        _Batch.unwritten.setdefault(transport, []).extend(parts)
+        waiting = _Batch.unwritten.setdefault(transport, [])
+        waiting += parts
+        if len(waiting) >= _PARTS_PER_WRITE:
+            write_now(transport)
     elif not transport.is_closing():
         transport.writelines(parts)
 
