@@ -147,7 +147,7 @@ class Session:
             return None
         view = self._views.get((name, kind))
         if view is None or view.listing is not listing:
-            view = view_of(listing, lease.launch.secrets, name, self._outlooks[name])
+            view = view_of(listing, lease.launch, name, self._outlooks[name])
             self._views[name, kind] = view
         return view
 

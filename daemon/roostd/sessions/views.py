@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from roost_protocol import schemas
 from roost_protocol.records import Parameter, ToolSummary
 from roost_protocol.text import did_you_mean
+from roostd.config.launch import Launch
 from roostd.masking import Secrets
 from roostd.mcp import kinds, wire
 from roostd.mcp.catalog import Item, Listing
@@ -107,10 +108,10 @@ class View:
             yield f"Server '{server}': names are folded to lower case, as in {example}."
 
 
-def view_of(listing: Listing, secrets: Secrets, server: str, outlook: Outlook) -> View:
+def view_of(listing: Listing, launch: Launch, server: str, outlook: Outlook) -> View:
     """Sessions with the same outlook share a view, so a CLI call does not pay for naming."""
     view: View | None = listing.views.pop(outlook, None)
-    listing.views[outlook] = view = view or View(listing, secrets, server, outlook)
+    listing.views[outlook] = view = view or View(listing, launch.secrets, server, outlook)
     if len(listing.views) > _VIEWS_PER_LISTING:
         del listing.views[next(iter(listing.views))]
     return view
