@@ -297,7 +297,7 @@ class World:
                     leaked[process.pid] = process.cmdline()
                     process.kill()
             assert not leaked, f"left behind: {leaked}"
-            assert "Traceback" not in self.log(), self.log()[-6000:]
+            assert "Traceback" not in self.log(), self.log().partition("Traceback")[2][:6000]
         finally:
             shutil.rmtree(self.root, ignore_errors=True)
 

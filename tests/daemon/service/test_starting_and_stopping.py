@@ -190,9 +190,7 @@ def test_an_idle_daemon_sleeps(world):
     wait_until(has_slept_for_seconds)
 
 
-@pytest.mark.parametrize(
-    ("number", "on_purpose"), [(signal.SIGTERM, True), (signal.SIGKILL, False)]
-)
+@pytest.mark.parametrize(("number", "is_stop"), [(signal.SIGTERM, True), (signal.SIGKILL, False)])
 def test_a_client_that_missed_the_goodbye_can_tell_a_stop_from_a_crash(world, number, is_stop):
     daemon = world.daemon()
     assert not was_stopped(world.socket)
