@@ -282,10 +282,12 @@ class Server:
 
     async def _check_for_life(self, client: McpClient) -> None:
         """A server that is only busy looks the same as one that hangs, so neither is killed."""
-        reason = failures.stuck(self.launch)
-        timer = client.channel.loop.call_later(
-            _STUCK_SECONDS, self._fire, Trigger.MISS_DEADLINE, reason
-        )
+
+        def note_stuck() -> None:
+            if self._client is client:  # Else that run is over, and only its process lingers.
+                self._note_late(failures.stuck(self.launch))
+
+        timer = client.channel.loop.call_later(_STUCK_SECONDS, note_stuck)
         try:
             with contextlib.suppress(Refused, NoReply):
                 await client.query(client.era.probe, {})
