@@ -162,3 +162,12 @@ def test_a_huge_error_is_cut_and_still_masked(world):
     refusal = world.gateway("f").error("tools/call", name="refuse", arguments={"error": error})
     assert refusal["code"] == 1 and "s3" not in refusal["message"]
     assert 100_000 < len(refusal["message"]) < 2**21 and len(refusal["data"]) < 2**21
+
+
+def test_a_call_whose_server_is_removed_while_it_starts_names_an_unknown_tool(world):
+    world.configure(slow={"command": "sleep", "args": ["600"]})
+    peer = world.wire_session(warm_up="none")
+    call = peer.send("tools.call", name="mcp__slow__echo")
+    peer.event("ServerStateChanged", lambda event: event["state"] == "connecting")
+    world.configure(f=fake())
+    assert peer.reply(call)["error"]["code"] == Code.UNKNOWN_TOOL

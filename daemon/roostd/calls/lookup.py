@@ -60,7 +60,8 @@ async def find_route(session: Session, kind: Kind, name: str) -> Route:
             if name not in session.offer(kind).routes:
                 await session.lease(owner).look_again(kind)
         except RoostError as error:
-            failure = failure or error
+            if owner in session.leases or session.has_ended:  # Else it was removed meanwhile.
+                failure = failure or error
         if route := session.offer(kind).routes.get(name):
             return route
     raise failure or unknown(session, kind, session.offer(kind), name)
