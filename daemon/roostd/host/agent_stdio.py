@@ -16,12 +16,11 @@ from typing import Any
 
 from roost_protocol import limits
 from roost_protocol.spool import Spool, is_socket
-from roostd.host.descriptors import widen_pipe
+from roostd.host.descriptors import DEFAULT_PIPE_BYTES, widen_pipe
 from roostd.host.huge_pages import HUGE_PAGE_BYTES, reserve_huge_pages
 from roostd.host.readiness import Readiness
 
 _READ_BYTES = 256 * 1024
-_DEFAULT_PIPE_BYTES = 64 * 1024
 _SPENT_BYTES = 16 * 1024
 _KEEP_SECONDS = 1
 
@@ -72,7 +71,7 @@ class AgentStdio(asyncio.Transport):
         if self._freeing:
             self._free_kept()
         for part in list_of_data:
-            if len(part) > _DEFAULT_PIPE_BYTES:
+            if len(part) > DEFAULT_PIPE_BYTES:
                 widen_pipe(self.spool.stdout)
                 reserve_huge_pages(self.spool.outbox, self.written, len(part))
             if os.pwrite(self.spool.outbox, part, self.written) < len(part):
@@ -122,7 +121,7 @@ class AgentStdio(asyncio.Transport):
             if not spool.pipe or _move(source, spool.pipe[1], _READ_BYTES):
                 source = spool.pipe[0] if spool.pipe else source
                 if count := _move(source, spool.inbox, _READ_BYTES, self.received):
-                    if count == _DEFAULT_PIPE_BYTES:
+                    if count == DEFAULT_PIPE_BYTES:
                         widen_pipe(source)
                     return self._take(count)
         except BlockingIOError:

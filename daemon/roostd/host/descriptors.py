@@ -13,6 +13,8 @@ from roost_protocol import limits
 
 T = TypeVar("T")
 
+DEFAULT_PIPE_BYTES = 64 * 1024
+
 
 def credentials(connection: socket.socket) -> tuple[int, int]:
     """The peer's pid and uid. The pid is 0 if the peer is outside this pid namespace."""

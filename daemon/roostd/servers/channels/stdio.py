@@ -12,7 +12,7 @@ from roost_protocol.framing import Line, Oversized
 from roostd import log
 from roostd.config.launch import Launch
 from roostd.host import memory
-from roostd.host.descriptors import empty_pipe, widen_pipe
+from roostd.host.descriptors import DEFAULT_PIPE_BYTES, empty_pipe, widen_pipe
 from roostd.host.heritage import Heritage
 from roostd.host.spawner import Spawner
 from roostd.rpc.errors import NoReply
@@ -25,7 +25,6 @@ from roostd.tasks import Tasks
 # pipe open for good. So the first sign of the end waits this long for the others.
 _LAST_WORDS_SECONDS = 0.2
 
-_DEFAULT_PIPE_BYTES = 64 * 1024
 _STDERR_FLOOD_PAUSE_SECONDS = 0.005
 
 
@@ -166,7 +165,7 @@ class _Stdout(LineReader):
         self._owner.peer.receive_lines(lines)
 
     def read_ahead(self) -> bytes:
-        if self.unhandled_bytes < _DEFAULT_PIPE_BYTES:
+        if self.unhandled_bytes < DEFAULT_PIPE_BYTES:
             return b""
         self._owner.widen_pipes()
         memory.tidy_soon()
@@ -189,7 +188,7 @@ class _Stderr(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._output.feed(data)
         # A flood then slows its writer down, and not the daemon.
-        if len(data) >= _DEFAULT_PIPE_BYTES // 8 or self._output.is_flooding:
+        if len(data) >= DEFAULT_PIPE_BYTES // 8 or self._output.is_flooding:
             self._pipe.pause_reading()
             self._loop.call_later(_STDERR_FLOOD_PAUSE_SECONDS, self._resume)
 
