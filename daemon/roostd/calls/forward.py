@@ -19,9 +19,6 @@ from roostd.sessions.session import Session
 
 _next_number = itertools.count(1).__next__
 _LONGEST_PROGRESS_MESSAGE = 500
-_LONGEST_NAME = 200
-_NAMED = (kinds.CALL, kinds.GET)
-_DENIALS = (Code.DENIED, Code.APPROVAL_REQUIRED)
 
 
 class Forwarder:
@@ -103,22 +100,10 @@ class Forwarder:
         """The last step of every call, whatever ended it. The caller has its outcome by now."""
         if call.is_verbatim:
             self._conclude(call)
-        if call.method not in kinds.ACTIONS:
-            return
-        session, result, status = self.session, call.result, call.status
-        lease = session.leases.get(call.server)
-        self.tally.count(status)
-        if lease and lease.server and call.was_sent:
-            lease.server.tally.count(status)
-        if session.config.settings.history:
-            outcome = "denied" if call.error and call.error.code in _DENIALS else status
-            agent, tool = session.agent or "", shown_name(call)
-            self._history.add(
-                (agent[:_LONGEST_NAME], self._project, call.server, call.method, tool, outcome),
-                (call.ended - call.started) * 1000,
-                len(call.params.get("arguments", b"")),
-                sum(map(len, result.values())) if result else 0,
-            )
+        if call.method in kinds.ACTIONS:
+            self.tally.count(call.status)
+            if self.session.config.settings.history:
+                self._history.add(call, self.session.agent or "", self._project)
 
     def _pass_on_progress(self, call: Call, update: Members) -> None:
         lease = self.session.leases.get(call.server)
@@ -146,11 +131,6 @@ class Forwarder:
         if lease and lease.server and lease.server.is_silent:
             message += f"\nThe server may be stuck: {failures.stuck(lease.launch)}."
         raise RoostError(Code.TIMEOUT, message)
-
-
-def shown_name(call: Call) -> str:
-    """Of its tool or prompt. A resource's URI is an argument, and so is not shown."""
-    return (call.key or call.name)[:_LONGEST_NAME] if call.method in _NAMED else ""
 
 
 def _request_id(call: Call) -> RequestId | None:

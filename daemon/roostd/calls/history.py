@@ -13,6 +13,8 @@ from roost_protocol.methods.history import AboutHistory, HistoryStats, ListHisto
 from roost_protocol.text import count
 from roostd import log
 from roostd.calls import history_file
+from roostd.mcp import kinds
+from roostd.mcp.call import Call
 from roostd.tasks import Tasks
 
 T = TypeVar("T")
@@ -20,6 +22,14 @@ T = TypeVar("T")
 _PAUSE_SECONDS = 0.75  # With the write itself, a call is on disk within a second.
 _MOST_UNWRITTEN = 500_000  # A disk may hang.
 _CLOSING_SECONDS = 3
+_LONGEST_NAME = 200
+_NAMED = (kinds.CALL, kinds.GET)
+_DENIALS = (Code.DENIED, Code.APPROVAL_REQUIRED)
+
+
+def shown_name(call: Call) -> str:
+    """Of its tool or prompt. A resource's URI is an argument, and so is not shown."""
+    return (call.key or call.name)[:_LONGEST_NAME] if call.method in _NAMED else ""
 
 
 class History:
@@ -33,8 +43,7 @@ class History:
         self._writing = asyncio.Lock()
         self._written = asyncio.Event()
 
-    def add(self, label: tuple[str, ...], milliseconds: float, sent: int, received: int) -> None:
-        """`label` is the agent, project, server, method, tool and status. Every call comes here."""
+    def add(self, call: Call, agent: str, project: str) -> None:
         place = self._unwritten
         if not place:
             self._tasks.start(self._write_soon())
@@ -42,7 +51,12 @@ class History:
             self._lost += 1
             return
         self._unwritten = place + 1
-        self._groups[label] += place, time.time(), milliseconds, sent, received
+        outcome = "denied" if call.error and call.error.code in _DENIALS else call.status
+        label = agent[:_LONGEST_NAME], project, call.server, call.method, shown_name(call), outcome
+        milliseconds = (call.ended - call.started) * 1000
+        sent = len(call.params.get("arguments", b""))
+        received = sum(map(len, call.result.values())) if call.result else 0
+        self._groups[label].extend((place, time.time(), milliseconds, sent, received))
 
     async def find(self, query: ListHistory) -> PastCalls:
         while True:

@@ -144,6 +144,8 @@ class Server:
     def _end_call(self, call: Call) -> None:
         user = self.audience.calls.pop(call)
         self.last_call = call.ended
+        if call.was_sent and call.method in kinds.ACTIONS:
+            self.tally.count(call.status)
         if call.error:
             self._note_failure(call.error, user)
         if self._on_idle and not self.audience.calls:

@@ -20,7 +20,8 @@ from roost_protocol.methods.overview import (
     UnfollowCopy,
 )
 from roost_protocol.records import Copy
-from roostd.calls.forward import Forwarder, shown_name
+from roostd.calls.forward import Forwarder
+from roostd.calls.history import shown_name
 from roostd.calls.trace import Listening
 from roostd.daemon import Daemon
 from roostd.fronts.api.dispatch import Request, handler
