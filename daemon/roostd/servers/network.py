@@ -86,21 +86,28 @@ async def open_client(url: str, env: Mapping[str, str]) -> aiohttp.ClientSession
     )
 
 
-async def read_some(response: aiohttp.ClientResponse, most: int = -1) -> bytes:
-    """The next part of the body, or nothing at its end. A break is raised only after the rest."""
+async def read_some(response: aiohttp.ClientResponse, most: int) -> bytes:
+    """The next part of the body, or nothing once it has ended or broken off."""
     try:
-        return await (response.content.read(most) if most > 0 else response.content.readany())
+        return await response.content.read(most)
     except BROKEN:
-        # aiohttp reports a break ahead of what arrived before it, and has no public way to that.
-        if rest := response.content._read_nowait(most):
-            return rest
-        raise
+        return _ahead_of_break(response, most)
 
 
 async def read_body(response: aiohttp.ClientResponse, limit: int, body: bytearray) -> None:
     """Fills `body`, which keeps its part after a break. Stops once it has more than `limit`."""
-    while len(body) <= limit and not response.content.at_eof():
-        body += await read_some(response)
+    content = response.content
+    try:
+        while len(body) <= limit and not content.at_eof():
+            body += await content.readany()
+    except BROKEN:
+        body += _ahead_of_break(response)
+        raise
+
+
+def _ahead_of_break(response: aiohttp.ClientResponse, most: int = -1) -> bytes:
+    """aiohttp reports a break before what arrived ahead of it, and has no public way to that."""
+    return response.content._read_nowait(most)
 
 
 def status_text(status: int) -> str:

@@ -70,12 +70,14 @@ class Credentials:
         if self._account:
             await self._account.settle()
 
-    async def current(self) -> Proof:
-        """With a token that has not expired, if a new one can be had."""
-        account, launch = self._account, self._proof.launch
-        if account and account.is_due(launch):
-            with self._explaining():
-                await account.renew(launch, account.tokens)
+    def current(self) -> Proof | None:
+        """None if a new token is needed first, and can be had with `renewed`."""
+        return None if self._account and self._account.is_due(self._proof.launch) else self.latest
+
+    async def renewed(self) -> Proof:
+        assert self._account
+        with self._explaining():
+            await self._account.renew(self._proof.launch, self._account.tokens)
         return self.latest
 
     async def replace(self, refused: Proof, challenge: Challenge) -> Proof | None:

@@ -22,7 +22,7 @@ class Endpoint:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._http: aiohttp.ClientSession | None = None
-        self._parse = functools.lru_cache(maxsize=2)(self._exact_url)
+        self._prepare = functools.lru_cache(maxsize=16)(_prepare)
 
     @property
     def url(self) -> str:
@@ -52,7 +52,7 @@ class Endpoint:
         """
         if method == "DELETE":  # A goodbye is not worth a refresh, or a password prompt.
             return await self.request_once(method, headers, body, url)
-        proof = await self.credentials.current()
+        proof = self.credentials.current() or await self.credentials.renewed()
         response = await self._send(proof, method, headers, body, url)
         if response.status != 401:
             return response
@@ -89,22 +89,26 @@ class Endpoint:
     ) -> Awaitable[aiohttp.ClientResponse]:
         """aiohttp repeats a GET or DELETE on a stale connection, and never a POST."""
         assert self._http
-        headers = CIMultiDict(proof.headers)
-        headers["Accept"] = EVENT_STREAM if method == "GET" else _EITHER
-        if body:
-            headers["Content-Type"] = "application/json"
-        headers.update(own_headers)
-        address = self._parse(url or proof.launch.url)
+        address, headers = self._prepare(proof, method, url, *own_headers.items())
+        data = body and aiohttp.BytesPayload(body, content_type="application/json")
         return self._http.request(
-            method, address, data=body, headers=headers, allow_redirects=False
+            method, address, data=data, headers=headers, allow_redirects=False
         )
 
-    def _exact_url(self, text: str) -> URL:
-        url = network.exact_url(text)
-        if url.user or url.password:  # A server could echo them as they are sent.
-            pair = f"{url.user or ''}:{url.password or ''}".encode("latin-1", "replace")
-            self.credentials.latest.launch.secrets.remember(base64.b64encode(pair).decode())
-        return url
+
+def _prepare(
+    proof: Proof, method: str, url: str | None, *own_headers: tuple[str, str]
+) -> tuple[URL, CIMultiDict[str]]:
+    """A request's address and headers, which most calls have in common with the one before."""
+    address = network.exact_url(url or proof.launch.url)
+    if address.user or address.password:  # A server could echo them as they are sent.
+        pair = f"{address.user or ''}:{address.password or ''}".encode("latin-1", "replace")
+        proof.launch.secrets.remember(base64.b64encode(pair).decode())
+    headers = CIMultiDict(proof.headers)
+    headers["Accept"] = EVENT_STREAM if method == "GET" else _EITHER
+    headers.popall("Content-Type", None)  # The body brings its own.
+    headers.update(own_headers)
+    return address, headers
 
 
 def challenge_of(response: aiohttp.ClientResponse) -> Challenge:

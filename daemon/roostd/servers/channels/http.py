@@ -11,7 +11,7 @@ from collections.abc import Hashable, Mapping
 import aiohttp
 
 from roost_protocol.codec import Notification, Outgoing, Request, encode_line
-from roost_protocol.errors import Code, RoostError
+from roost_protocol.errors import Code
 from roostd.config.launch import Launch
 from roostd.mcp import eras, headers, kinds, wire
 from roostd.rpc.errors import NoReply, Refused, Rejected, code_of
@@ -63,6 +63,8 @@ class HttpChannel(ServerChannel):
         self.lose("it was stopped")
         await self._notices.wait(_GOODBYE_SECONDS)  # The last call's cancellation may be one.
         await self._notices.close()
+        for request_id in list(self._exchanges):
+            self._abandon(request_id)
         await self._tasks.close()
         if self._session_id:
             await self._tell("DELETE", None, _GOODBYE_SECONDS)
@@ -74,11 +76,10 @@ class HttpChannel(ServerChannel):
         if isinstance(message, Request):
             if message.method == wire.LISTEN:
                 self._subscriptions.add(message.id)
-            self._exchanges[message.id] = self._tasks.start(self._exchange(message))
+            self._exchanges[message.id] = self.loop.create_task(self._exchange(message))
             return
         if isinstance(message, Notification) and message.method == CANCELLED:
-            if exchange := self._exchanges.pop(wire.dig(message.params, "requestId"), None):
-                exchange.cancel()
+            self._abandon(wire.dig(message.params, "requestId"))
             if self._is_modern:  # Closing the stream is the signal.
                 return
         if len(self._notices) < _MOST_NOTICES:
@@ -88,6 +89,10 @@ class HttpChannel(ServerChannel):
         if not http_errors.is_settled(await self._tell("POST", encode_line(message))):
             raise NoReply("it did not take the end of the handshake")
         self._listen()
+
+    def _abandon(self, request_id: Hashable) -> None:
+        if exchange := self._exchanges.pop(request_id, None):
+            self._tasks.adopt(exchange).cancel()
 
     @property
     def _is_modern(self) -> bool:
@@ -136,11 +141,16 @@ class HttpChannel(ServerChannel):
     async def _exchange(self, request: Request) -> None:
         """Ends once the request has its reply or its failure, or the SSE transport has taken it."""
         try:
-            if self._has_been_let_in:
-                await self._post_in_session(request)
-            else:
-                await self._post_opening(request)
-        except (NoReply, Refused, RoostError) as error:
+            if not self._has_been_let_in:
+                return await self._post_opening(request)
+            if self._is_expired and request.method != wire.INITIALIZE:
+                await self._renew()
+            try:
+                await self._post(request)
+            except _SessionExpired:  # The only proof on which a request is sent again.
+                await self._renew()
+                await self._post(request)
+        except Exception as error:  # A fault of Roost's own goes to the caller too.
             self._exchanges.pop(request.id, None)
             self.peer.fail(request.id, error)
             if request.method in kinds.USED_BY and self._has_changed_era(error):
@@ -163,18 +173,6 @@ class HttpChannel(ServerChannel):
             if code_of(error) in eras.MODERN_ERRORS or not await self._try_sse():
                 raise self._refusal_of_discover or error from None
             await self._post(request)
-
-    async def _post_in_session(self, request: Request) -> None:
-        """Sends a request again only on proof that the server no longer knew the session."""
-        if request.method == wire.INITIALIZE:
-            return await self._post(request)
-        if self._is_expired:
-            await self._renew()
-        try:
-            return await self._post(request)
-        except _SessionExpired:
-            await self._renew()
-        return await self._post(request)
 
     async def _renew(self) -> None:
         """Only the first caller opens a new session. If it fails or is cancelled, the next does."""
@@ -202,7 +200,7 @@ class HttpChannel(ServerChannel):
             if unreachable := network.why_unreachable(error):
                 self.loop.call_soon(self._give_up, str(unreachable))
             raise unreachable or http_errors.broken(error) from None
-        async with response:
+        try:
             if response.status >= 300:
                 refusal = await http_errors.read_refusal(response, request.id)
                 raise await self._explain(request, session, refusal)
@@ -212,10 +210,19 @@ class HttpChannel(ServerChannel):
             if opens_session:
                 self._session_id = response.headers.get(SESSION)
                 session = self._session_headers()
-            try:
-                await self._read_reply(request, response, session)
-            except EventTooLarge:
-                raise NoReply(TOO_LARGE, Code.LIMIT) from None
+            assert isinstance(request.id, int)
+            content_type, failure = response.content_type, None
+            if content_type == EVENT_STREAM:
+                failure = await self._follow_stream(request.id, response, session)
+            elif content_type.endswith("json"):
+                failure = await streams.read_json_reply(response, self.peer, request.id)
+            if request.id in self.peer.waiting:
+                raise failure or http_errors.no_reply(response)
+        except EventTooLarge:
+            raise NoReply(TOO_LARGE, Code.LIMIT) from None
+        finally:
+            if not response.closed:  # One that has ended has given its connection back.
+                response.release()
 
     async def _demand_proof(
         self,
@@ -231,22 +238,14 @@ class HttpChannel(ServerChannel):
         ):
             raise http_errors.not_resent(refusal)
 
-    async def _read_reply(
-        self, request: Request, response: aiohttp.ClientResponse, session: Mapping[str, str]
-    ) -> None:
-        assert isinstance(request.id, int)
-        failure: NoReply | None = None
-        content_type = response.content_type
-        if content_type == EVENT_STREAM:
-            await streams.read_reply(response, stream := EventStream(), self.peer, request.id)
-            if request.id in self.peer.waiting and not self._is_modern:
-                gets = streams.GetStreams(self._endpoint, self.peer, session)
-                await gets.resume(request.id, stream)
-            failure = Rejected("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
-        elif content_type.endswith("json"):
-            failure = await streams.read_json_reply(response, self.peer, request.id)
-        if request.id in self.peer.waiting:
-            raise failure or http_errors.no_reply(response)
+    async def _follow_stream(
+        self, request_id: int, response: aiohttp.ClientResponse, session: Mapping[str, str]
+    ) -> NoReply:
+        """Returns the failure that applies if no reply has come."""
+        await streams.read_reply(response, stream := EventStream(), self.peer, request_id)
+        if request_id in self.peer.waiting and not self._is_modern:
+            await streams.GetStreams(self._endpoint, self.peer, session).resume(request_id, stream)
+        return Rejected("it closed the stream before it replied", Code.OUTCOME_UNKNOWN)
 
     async def _explain(
         self, request: Request, session: Mapping[str, str], refusal: http_errors.Refusal

@@ -43,13 +43,7 @@ async def read_events(
 ) -> None:
     """Returns when the stream ends or breaks."""
     stream.restart()
-    while True:
-        try:
-            chunk = await network.read_some(response, _READ_BYTES)
-        except network.BROKEN:
-            return
-        if not chunk:
-            return
+    while chunk := await network.read_some(response, _READ_BYTES):
         began = time.perf_counter()
         for event in stream.feed(chunk):
             on_event(event)
