@@ -57,8 +57,13 @@ class EventBus:
         self._bulky: deque[tuple[int, int]] = deque()  # seq and size
         self._bulky_bytes = 0
 
-    def publish(self, event: BaseEvent, owner: Listener | None = None, size: int = 0) -> None:
-        """An event is encoded once if anyone reads it. `size` is for those that may be large."""
+    def publish(
+        self, event: BaseEvent, owner: Listener | None, size: int, own: BaseEvent | None
+    ) -> None:
+        """An event is encoded once if anyone reads it. `size` is for those that may be large.
+
+        `own` is what the owner gets in its place, if it may know more than the others.
+        """
         event.seq = self.seq = self.seq + 1
         now = time.time()
         self._recent.append((now, event))
@@ -66,7 +71,12 @@ class EventBus:
             self._bound_memory(size)
         if owner is None and not self._subscribers:
             return
-        readers = [] if owner is None else [owner]
+        readers = []
+        if owner and own:
+            own.session_id = event.session_id
+            self.tell(owner, own)
+        elif owner:
+            readers.append(owner)
         kind = type(event)
         for listener, wanted in self._subscribers.items():
             is_wanted = kind in wanted.get(None, ()) or kind in wanted.get(event.session_id, ())

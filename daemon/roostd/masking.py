@@ -143,6 +143,12 @@ class Secrets:
             self._sought = None
             self.add_value(value, name)
 
+    def remember_words(self, words: Iterable[str]) -> None:
+        """Each just as it is. A short one is scrubbed only where it stands alone."""
+        self._named.update(words := set(words))
+        self._values |= words
+        self._sought = None
+
     def add_value(self, text: str, name: str = "") -> str:
         """An `env` or header value: all of it is secret but a scheme and placeholders."""
         scheme = _LEADING_SCHEME.match(text)

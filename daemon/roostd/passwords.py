@@ -66,7 +66,9 @@ def suspects(arguments: Iterable[str]) -> Iterator[str]:
 
 
 def _is_suspect(value: str, flag: str) -> bool:
-    if len(value) not in _LENGTHS or not value.isprintable() or _NAMES_A_THING.search(flag):
+    if len(value) >= _LENGTHS.stop or not value.isprintable() or _NAMES_A_THING.search(flag):
+        return False
+    if len(value) < _LENGTHS.start and _is_name(value):
         return False
     if " " in value and flag.startswith("--"):  # Mostly prose, such as a prompt or a title.
         return _TAKES_A_PHRASE.search(flag) is not None
@@ -92,9 +94,12 @@ def _is_password(word: str) -> bool:
         return False
     if re.search(r"[!#$%&]", word) and re.search(r"[A-Za-z]", word):
         return True
+    return not _is_name(word) or bool(_UNSPEAKABLE.search(word))
+
+
+def _is_name(word: str) -> bool:
     parts = filter(str.isascii, word.translate(_SEPARATORS).split())
-    is_name = all(_PART_OF_A_NAME.fullmatch(part) for part in parts)
-    return not is_name or bool(_UNSPEAKABLE.search(word))
+    return all(_PART_OF_A_NAME.fullmatch(part) for part in parts)
 
 
 def _is_jumbled(word: str) -> bool:

@@ -107,14 +107,19 @@ class Forwarder:
 
     def _pass_on_progress(self, call: Call, update: Members) -> None:
         lease = self.session.leases.get(call.server)
-        if message := wire.read(update.get("message"), str):
-            message = lease.launch.secrets.scrub(message) if lease else ""
+        message = public = wire.read(update.get("message"), str)
+        if message and lease:
+            message = lease.launch.secrets.scrub(message)
+            public = lease.launch.echoes.for_others(message, _LONGEST_PROGRESS_MESSAGE)
+        elif message:  # Its entry is gone, and with it the secrets to look for.
+            message = public = ""
+        if message is not None:
             update["message"] = wire.encode(message)
         progress, total = (wire.read(update.get(key), float) for key in ("progress", "total"))
         if call.number and progress is not None:
-            brief = message and message[:_LONGEST_PROGRESS_MESSAGE]
-            event = ToolUpdate(call.number, call.name, _request_id(call), progress, total, brief)
-            self.session.emit(event)
+            head = call.number, call.name, _request_id(call), progress, total
+            own = ToolUpdate(*head, message and message[:_LONGEST_PROGRESS_MESSAGE])
+            self.session.emit(ToolUpdate(*head, public), own=own)
         if token := call.meta.get("progressToken"):
             call.caller.hear(call.server, wire.PROGRESS, update | {"progressToken": token}, call)
 

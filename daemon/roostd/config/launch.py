@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from roost_protocol import limits
-from roostd import passwords
 from roostd.config import runners
 from roostd.config.confinement import Confinement
+from roostd.config.echoes import Echoes
 from roostd.config.entries import Entry
 from roostd.config.environment import Environment, parse_dotenv
 from roostd.config.expansion import Argv, Expansion
@@ -146,18 +146,13 @@ class Launch:
         self._teach(secrets)
         return secrets
 
-    def scrub_output(self, text: str) -> str:
-        """A server's words for the log, where an argument that only could be a secret is one."""
-        text = self.secrets.scrub_start(text, limits.ERROR_CHARS)
-        return self._suspects.scrub(text) if self._suspects else text
-
     @functools.cached_property
-    def _suspects(self) -> Secrets | None:
-        words = list(passwords.suspects(self.argv[runners.own_arguments(self.argv) + 1 :]))
-        secrets = Secrets(readable=self.baseline.values())
-        for word in words:
-            secrets.remember(word)
-        return secrets if words else None
+    def echoes(self) -> Echoes:
+        return Echoes(self.argv, self.url, self.baseline.values())
+
+    def scrub_output(self, text: str) -> str:
+        """What a server has said outside the protocol, for those who use that server."""
+        return self.echoes.for_users(self.secrets.scrub_start(text, limits.ERROR_CHARS))
 
     def with_outputs(self, outputs: Mapping[Argv, str]) -> "Launch":
         """The same launch with the output of each of its `commands` filled in.

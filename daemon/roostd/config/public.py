@@ -1,5 +1,7 @@
 """Shows an entry to other sessions and in logs, where any argument is taken for a secret."""
 
+from collections.abc import Iterator, Sequence
+
 import msgspec
 
 from roost_protocol.records import ShownEntry
@@ -13,6 +15,7 @@ _COMMON_WORD = regex.lazy(r"run|exec|start|serve|server|mcp|stdio|true|false")
 _PATH = regex.lazy(r"(?:~|\.\.?|\$\{\w+\})?(?:/[\w.@-]+)+/?|[./~]")
 _PACKAGE = regex.lazy(r"[\w.@/:=-]+")
 _URL = regex.lazy(r"(?P<origin>[a-z][\w+]*://[^/?#\s]*)(?P<path>[^?#\s]*)(?P<rest>\S*)")
+_WORD = regex.lazy(r"""[^\s"',;=]+""")
 _ROUTE = regex.lazy(r"[a-z]{0,7}|v\d+|\$\{\w+\}")
 
 
@@ -22,14 +25,14 @@ def for_others(shown: ShownEntry) -> ShownEntry:
     operand = runners.own_arguments(argv)
 
     def argument(index: int, word: str) -> str:
-        if _FLAG.fullmatch(word) or _COMMON_WORD.fullmatch(word) or _is_variable(word):
+        if _is_name(word) or _is_variable(word):
             return word
         flag, equals, value = word.partition("=")
         if equals and _FLAG.fullmatch(flag):
             return f"{flag}={value if _is_variable(value) else MASK}"
         if is_secret_name(argv[index - 1]) and argv[index - 1].startswith("-"):
             return MASK
-        is_package = index == operand and _PACKAGE.fullmatch(word) and "://" not in word
+        is_package = index == operand and _is_package(word)
         return word if is_package or _PATH.fullmatch(word) else _url(word)
 
     program, space, _ = argv[0].partition(" -" if "/" in argv[0] else " ")
@@ -42,6 +45,31 @@ def for_others(shown: ShownEntry) -> ShownEntry:
         headers=dict.fromkeys(shown.headers, MASK),
         grants={},
     )
+
+
+def withheld_words(argv: Sequence[str], url: str) -> Iterator[str]:
+    """What `for_others` keeps back of a command line or a URL, in the pieces a server may echo."""
+    operand = runners.own_arguments(argv) if argv else 0
+    for index, argument in (*enumerate(argv), (-1, url)):
+        if not index or (index == operand and _is_package(argument)):
+            continue
+        flag, _, value = argument.partition("=")
+        whole = value if _FLAG.fullmatch(flag) else argument
+        for word in (whole, *_WORD.findall(whole)):
+            if parts := _URL.fullmatch(word):
+                yield from (step for step in parts["path"].split("/") if not _ROUTE.fullmatch(step))
+            elif not (_is_name(word) or _PATH.fullmatch(word)):
+                yield from (word, *word.split(":"))
+                if word.startswith("-"):  # As in `-aSECRET`.
+                    yield word[2:]
+
+
+def _is_name(word: str) -> bool:
+    return bool(_FLAG.fullmatch(word) or _COMMON_WORD.fullmatch(word))
+
+
+def _is_package(word: str) -> bool:
+    return bool(_PACKAGE.fullmatch(word)) and "://" not in word
 
 
 def _is_variable(word: str) -> bool:

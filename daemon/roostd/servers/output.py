@@ -1,5 +1,6 @@
 """What a server says outside the protocol: kept, logged and followed, always scrubbed."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from roostd.config.launch import Launch
 _RAW_LINE_BYTES = 8 * limits.STDERR_LINE_CHARS
 _FORWARDED_PER_SECOND = 200
 _LAST_WORDS_LINES = 8
+_LAST_WORDS_CHARS = 300
 _FLOOD_NOTE = "(too many lines: the rest of this second's are left out)"
 
 
@@ -83,7 +85,7 @@ class Output:
         most = min(self._lines_this_run + bool(self._partial), _LAST_WORDS_LINES)
         own = [each for each in self._kept() if not each[2]]
         lines = [self._readable(*each).line for each in own[len(own) - most :]]
-        shown = "".join(f"\n  | {line[:300]}" for line in lines)
+        shown = "".join(f"\n  | {_brief(line)}" for line in lines)
         return f". Its last output:{shown}" if lines else ""
 
     def _add(self, line: bytes) -> None:
@@ -95,19 +97,29 @@ class Output:
             self._second, self._lines_this_second = second, 0
         self._lines_this_second += 1
         if not self.is_flooding:
-            self._forward(self._readable(*self._lines[-1]))
+            self._forward(self._scrubbed(self._lines[-1][1]))
         elif self._lines_this_second == _FORWARDED_PER_SECOND + 1:
-            self._forward(Said(time.time(), _FLOOD_NOTE))
+            self._forward(_FLOOD_NOTE)
 
     def _kept(self) -> list[tuple[float, bytes, bool]]:
         unended = [(self._fed_at, self._partial, False)] if self._partial else []
         return [*self._lines, *unended]
 
-    def _forward(self, said: Said) -> None:
-        log.info("stderr", server=self._launch.entry.name, line=said.line)
+    def _forward(self, text: str) -> None:
+        for_log = self._launch.echoes.for_others(text, limits.STDERR_LINE_CHARS)
+        log.info("stderr", server=self._launch.entry.name, line=for_log)
         if self.tap:
-            self.tap(said)
+            self.tap(Said(self._lines[-1][0], text[: limits.STDERR_LINE_CHARS]))
 
     def _readable(self, at: float, line: bytes, is_mark: bool) -> Said:
-        text = self._launch.scrub_output(line.decode(errors="replace").rstrip())
-        return Said(at, text[: limits.STDERR_LINE_CHARS], is_mark)
+        return Said(at, self._scrubbed(line)[: limits.STDERR_LINE_CHARS], is_mark)
+
+    def _scrubbed(self, line: bytes) -> str:
+        return self._launch.scrub_output(line.decode(errors="replace").rstrip())
+
+
+def _brief(line: str) -> str:
+    """It is scrubbed again for others, which half a word would get past."""
+    if len(line) <= _LAST_WORDS_CHARS:
+        return line
+    return re.sub(r"\S{0,64}\Z", "…", line[:_LAST_WORDS_CHARS], count=1)

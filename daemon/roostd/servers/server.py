@@ -352,7 +352,7 @@ class Server:
         self.error = failures.sentence(self.launch, reason) if reason else None
         public = states.PUBLIC[self.state]
         if (public, self.error) != before:
-            details = {"error": self.error} if self.error else {}
+            details = {"error": self.launch.echoes.for_others(self.error)} if self.error else {}
             (log.warning if self.error else log.info)(public, server=self.name, **details)
         self._changed.set()
         self._changed.clear()

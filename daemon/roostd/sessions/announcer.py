@@ -39,7 +39,7 @@ class Subject(Protocol):
 
     def notes(self) -> list[str]: ...
 
-    def emit(self, event: BaseEvent, size: int = 0) -> None: ...
+    def emit(self, event: BaseEvent, size: int = 0, own: BaseEvent | None = None) -> None: ...
 
 
 class Announcer:
@@ -86,7 +86,9 @@ class Announcer:
         lease = self._session.leases.get(name)
         if lease and self._states.get(name) != (state := (lease.state, lease.error)):
             self._states[name] = state
-            self._session.emit(ServerStateChanged(name, *state))
+            error = lease.error and lease.launch.echoes.for_others(lease.error)
+            own = ServerStateChanged(name, *state)
+            self._session.emit(ServerStateChanged(name, lease.state, error), own=own)
         self._changed.add(name)
         self._schedule()
 
@@ -123,8 +125,11 @@ class Announcer:
             if lease is None or lease.state != "connecting":
                 self._awaited.remove(name)
                 if lease and lease.error:
-                    detail = failures.note(name, lease.error)
-                    self._session.emit(InfoBlockAppend(self._block_id, detail))
+                    own, for_others = (
+                        InfoBlockAppend(self._block_id, failures.note(name, error))
+                        for error in (lease.error, lease.launch.echoes.for_others(lease.error))
+                    )
+                    self._session.emit(for_others, own=own)
 
     def _report_ready(self) -> None:
         if self._warming_up:

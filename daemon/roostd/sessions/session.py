@@ -194,10 +194,11 @@ class Session:
             raise RoostError(Code.UNKNOWN_SERVER, f"Unknown server '{name}'.{hint}")
         return self.leases[name]
 
-    def emit(self, event: BaseEvent, size: int = 0) -> None:
+    def emit(self, event: BaseEvent, size: int = 0, own: BaseEvent | None = None) -> None:
+        """`own` is the fuller version, which only this session's client gets."""
         event.session_id = self.id
         self._bus.publish(
-            event, self.client.listener if type(event) in self._wanted else None, size
+            event, self.client.listener if type(event) in self._wanted else None, size, own
         )
 
     def tell(self, event: BaseEvent) -> None:

@@ -1,6 +1,7 @@
 import base64
 import html
 import json
+import re
 import shlex
 import sys
 from urllib.parse import quote, quote_plus
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from roost import RoostError
 from roostd import passwords, spellings
+from roostd.config.echoes import Echoes
 from roostd.config.review import for_review
 from roostd.masking import Secrets
 from tests.harness import fake, text_of
@@ -321,16 +323,74 @@ def test_a_canary_is_in_no_output_event_log_or_cache(world):
         assert SECRET not in str(output)
 
 
-@pytest.mark.parametrize("password", ["correcthorse", "19840512", "opensesame-now"])
-@pytest.mark.parametrize("written", ["-a|%s", "--pin=%s", "%s", "-c|serve -a '%s' --fast"])
-def test_a_password_that_reads_like_words_stays_out_of_the_log(world, written, password):
+def errors_of_an_echoing_server(world, *args):
+    """What its own session is told, and what the log and another client get."""
     script = world.write("echo.py", "import sys; sys.exit(f'bad arguments: {sys.argv[1:]}')")
-    args = [str(script), "--project", "northwind", *(written % password).split("|")]
-    world.configure({"a": {"command": sys.executable, "args": args}})
-    (server,) = world.session().request("servers.list")["servers"]
-    for text in (world.log(), server["error"]):
-        assert "'northwind'" in text
-        assert password not in text
+    world.configure({"a": {"command": sys.executable, "args": [str(script), *args]}})
+    watcher = world.wire()
+    watcher.result("events.subscribe")
+    own = world.wire_session()
+    watcher.event("InfoBlockAppend", lambda event: not event["loading"])
+    late = world.wire()
+    late.result("events.subscribe", since=0)
+    late.event("InfoBlockAppend", lambda event: not event["loading"])
+    numbers = [[event["seq"] for event in peer.events("InfoBlockAppend")] for peer in (own, late)]
+    assert numbers[0] == numbers[1]
+    (server,) = own.result("servers.list")["servers"]
+    told = [server["error"], str(own.events("InfoBlockAppend"))]
+    return told, [world.log(), str(watcher.events()), str(late.events())]
+
+
+@pytest.mark.parametrize("password", ["correcthorse", "19840512", "opensesame-now", "hunter2"])
+@pytest.mark.parametrize("written", ["-a|%s", "--pin=%s", "%s", "-c|serve -a '%s' --fast"])
+def test_a_password_that_reads_like_words_stays_out_of_errors(world, written, password):
+    args = ("--project", "northwind", *(written % password).split("|"))
+    own, others = errors_of_an_echoing_server(world, *args)
+    assert all("northwind" in text for text in own)
+    assert not any(password in text for text in own + others)
+
+
+def test_no_argument_but_a_flag_or_a_path_reaches_the_log_or_another_client(world):
+    values = ["tiger", "4711", "open.sesame", "rock/roll", "let me in", "abcd", "wxyz", "pqrs"]
+    args = ["--user", *values[:4], "--motto", values[4], "-aabcd", "x=wxyz;y", "me:pqrs", "/srv"]
+    own, others = errors_of_an_echoing_server(world, *args)
+    assert all("tiger" in text and "let me in" in text for text in own)
+    for text in others:
+        said = re.findall(r"bad arguments: .*?\]", text)
+        assert said and all("--motto" in each and "/srv" in each for each in said)
+        assert not [value for value in values if value in "".join(said)]
+
+
+def test_a_cut_leaves_no_half_of_an_argument_for_others(world):
+    _, others = errors_of_an_echoing_server(world, "/" + "x" * 100, "/" + "y" * 164, "tigerly")
+    assert all("/xxx" in text and "'tig" not in text for text in others)
+
+
+def test_an_argument_in_a_progress_message_is_for_the_caller_alone(world):
+    world.configure(f=fake("-a", "tiger"))
+    watcher, own = world.wire(), world.wire_session()
+    watcher.result("events.subscribe")
+    arguments = {"path": "/", "steps": 1, "message": "as tiger"}
+    own.result("tools.call", name="mcp__f__gate", arguments=arguments)
+    assert own.event("ToolUpdate")["message"] == "as tiger"
+    assert watcher.event("ToolUpdate")["message"] == "as ***"
+
+
+@given(st.text("abcXYZ019!#$%&*+?@^_~.", min_size=4, max_size=20), st.data())
+def test_any_password_is_withheld_wherever_it_stands(password, data):
+    places = ["-a|%s", "--flag=%s", "%s", "-c|run -a '%s'; exit", '{"a":"%s"}', "a=b;c=%s"]
+    argv = ["server", *data.draw(st.sampled_from(places)).replace("%s", password).split("|")]
+    assert Echoes(argv, "", ()).for_others(f"refused {password} today") == "refused *** today"
+
+
+def test_a_key_in_a_urls_path_is_withheld():
+    echoes = Echoes((), "https://example.com/s/k3yk3y/mcp", ())
+    assert echoes.for_others("no POST example.com/s/k3yk3y/mcp") == "no POST example.com/s/***/mcp"
+
+
+def test_a_command_line_too_long_to_search_for_withholds_all():
+    echoes = Echoes(["server", *(f"word{n}" for n in range(2000))], "", ())
+    assert (echoes.for_users("hello"), echoes.for_others("hello")) == ("hello", "***")
 
 
 def test_an_argument_is_masked_in_a_servers_words_and_not_in_roosts(world):
