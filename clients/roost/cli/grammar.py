@@ -216,6 +216,10 @@ def _gateway(parser: Parser) -> None:
     )
 
 
+def _logout(parser: Parser) -> None:
+    parser.add_argument("-a", "--all", action="store_true", help="every login of that name")
+
+
 def _login(parser: Parser) -> None:
     parser.add_argument(
         "--no-browser", action="store_true", help="print the address, and take a pasted redirect"
@@ -262,7 +266,9 @@ COMMANDS = {
     "disable": Command("config:disable", "switch a server off", _server, _json, _config),
     "trust": Command("config:trust", "show and trust the project", _trust, _json),
     "login": Command("logins:login", "log in to a server", _server, _login, _json, _config),
-    "logout": Command("logins:logout", "revoke and forget a login", _server, _json, _config),
+    "logout": Command(
+        "logins:logout", "revoke and forget a login", _server, _logout, _json, _config
+    ),
     "doctor": Command("doctor:run", "check the install and the config", _json, _config),
     "daemon": Command(
         "daemon:run", "show or stop the daemon", _action("status", "stop"), _json, _trusting

@@ -36,7 +36,8 @@ def login(options: Namespace) -> int:
 
 def logout(options: Namespace) -> int:
     with Client() as client:
-        done = open_session(client, options, events=[]).request("login.end", name=options.server)
+        session = open_session(client, options, events=[])
+        done = session.request("login.end", name=options.server, all=options.all)
     if options.json:
         write_json(done)
     elif done["was_logged_in"]:
@@ -48,6 +49,8 @@ def logout(options: Namespace) -> int:
             f"Its tokens are forgotten, but not revoked: {done['why_not_revoked']} "
             "To revoke them, remove Roost from your account at the provider."
         )
+    for text in done["notes"]:
+        note(text)
     return 0
 
 

@@ -177,6 +177,16 @@ class Launch:
         filled._teach(self.secrets)
         return filled
 
+    def as_if_enabled(self) -> "Launch":
+        """A disabled entry's URL and headers are expanded only for this: to find its login."""
+        expanded = copy.copy(self)
+        expanded._expansion = Expansion(self._environment, self._locations)
+        try:
+            expanded._resolve_http()
+        except BadEntry as problem:
+            expanded.problem = problem
+        return expanded
+
     def _teach(self, secrets: Secrets) -> None:
         secrets.add_arguments((*self.argv[1:], self.url), runners.own_arguments(self.argv))
         for name, value in self.env.items():

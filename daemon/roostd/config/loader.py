@@ -189,6 +189,11 @@ class Config:
         """The client's, and those of the user's env file."""
         return self._environment.variables
 
+    @property
+    def baseline(self) -> Mapping[str, str]:
+        """Those of its variables that every server gets, such as the proxy."""
+        return self._environment.baseline
+
     def _read_servers(self, earlier: Mapping[str, Launch]) -> None:
         found: list[tuple[Entry, bool]] = []
         user_sources = [] if self._environment.is_for_project else self.locations.user_sources

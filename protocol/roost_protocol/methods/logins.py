@@ -52,10 +52,16 @@ class LoggedOut(Struct):
     was_logged_in: bool
     revoked: bool
     why_not_revoked: str | None
+    notes: list[str]
 
 
-class EndLogin(AboutServer):
-    """Logs out: forgets the server's tokens, and asks the provider to revoke them."""
+class EndLogin(AboutServer, kw_only=True):
+    """Logs out: forgets the server's tokens, and asks the provider to revoke them.
+
+    If the entry is gone or unusable, it ends the only login of that name. With `all`, it ends
+    every login of that name, at any URL.
+    """
 
     method = "login.end"
     result = LoggedOut
+    all: bool = False

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from tests.daemon.auth.helpers import fetch, guard, log_in, login_files, redirect_of, stop_daemon
-from tests.harness import BIN, PATIENCE
+from tests.daemon.mcp.helpers import status
+from tests.harness import BIN, PATIENCE, text_of, wait_until
 
 BROWSER = f"""#!{sys.executable}
 import os, sys, urllib.request
@@ -91,3 +92,76 @@ def test_a_logout_forgets_even_if_the_provider_is_down_and_says_so(world):
     assert "forgotten, but not revoked" in world.cli("logout", "s").stderr
     assert not login_files(world)
     assert world.cli("logout", "s").stdout == "You were not logged in to s.\n"
+
+
+def test_a_removed_entrys_login_remains_until_the_command_that_remove_names(world):
+    server, provider = guard(world)
+    log_in(world)
+    theirs = world.write("theirs.json", {"mcpServers": {"s": {"url": server.url}}})
+    session = world.session(config=theirs)
+    assert "`roost logout s`" in world.cli("remove", "s").stderr
+    assert text_of(session.call("mcp__s__echo")) == "ada"
+
+    assert world.cli("logout", "s").stdout == "Logged out of s.\n"
+    assert not (login_files(world) or provider.access or provider.refresh)
+    wait_until(lambda: status(session).needs_login)
+    assert "Unknown server 's'" in world.cli("logout", "s", status=2).stderr
+    assert "logout" not in world.cli("remove", "s", "--config", theirs).stderr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"disabled": True},
+        {"disabled": True, "headersHelper": "touch ran"},
+        {"disabled": True, "url": "${UNSET}"},
+        {"url": "${UNSET}"},
+        {"url": 5},
+        {"url": None, "command": "true"},
+        {"headersHelper": "false"},
+        {"oauth": False},
+    ],
+    ids=str,
+)
+def test_a_logout_needs_neither_a_working_entry_nor_the_daemon_that_logged_in(world, change):
+    server, provider = guard(world)
+    log_in(world)
+    stop_daemon(world)
+    world.trust()
+    world.configure(s={"url": server.url} | change)
+    done = world.cli("logout", "s")
+    assert (done.stdout, done.stderr) == ("Logged out of s.\n", "")
+    assert not (login_files(world) or provider.access or provider.refresh)
+    assert not (world.project / "ran").exists()
+
+
+def log_in_at_two_urls(world):
+    """Returns the providers. The entry ends up with the second one's server."""
+    providers = []
+    for _ in range(2):
+        providers.append(guard(world)[1])
+        log_in(world)
+    return providers
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_a_logout_leaves_the_login_of_that_name_at_another_url_and_says_so(world, switch):
+    other, own = log_in_at_two_urls(world)
+    world.cli(switch, "s")
+    for said in ("Logged out of s.\n", "You were not logged in to s.\n"):
+        done = world.cli("logout", "s")
+        assert done.stdout == said and "`roost logout s --all`" in done.stderr
+        assert other.refresh and not own.refresh
+    assert world.cli("logout", "s", "--all").stderr == ""
+    assert not (login_files(world) or other.refresh)
+
+
+def test_with_no_entry_to_choose_among_logins_only_all_ends_them(world):
+    providers = log_in_at_two_urls(world)
+    damaged = world.write(".local/state/roost/logins/damaged.json", "{")
+    assert "`roost logout s --all`" in world.cli("remove", "s").stderr
+    assert "`roost logout s --all`" in world.cli("logout", "s", status=2).stderr
+    assert all(provider.refresh for provider in providers)
+    providers[0].on["/revoke"] = lambda _: (503, "")
+    assert "forgotten, but not revoked" in world.cli("logout", "s", "--all").stderr
+    assert login_files(world) == [damaged] and not providers[1].refresh

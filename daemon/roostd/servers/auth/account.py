@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 import msgspec
 
 from roostd import log
+from roostd.config.keys import OAuth
 from roostd.config.launch import Launch
 from roostd.servers.auth.challenge import Challenge
 from roostd.servers.auth.errors import Declined, LoginError
-from roostd.servers.auth.store import Login, LoginFile, Tokens
+from roostd.servers.auth.store import Login, LoginFile, Tokens, path_for
 
 _MOST_MISSED_SCOPES = 100
 _SETTLE_SECONDS = 10
@@ -26,10 +27,13 @@ def account_for(launch: Launch) -> "Account":
     key += (value for name, value in launch.headers.items() if name.lower() == "host")
     if is_unattended(launch):
         key += (launch.oauth.client_id or "", launch.oauth.scope or "")
-    file = LoginFile(launch.state_folder, *key)
-    if file.path not in _accounts:
-        _accounts[file.path] = Account(file)
-    return _accounts[file.path]
+    return account_at(path_for(launch.state_folder, *key))
+
+
+def account_at(path: str) -> "Account":
+    if path not in _accounts:
+        _accounts[path] = Account(LoginFile(path))
+    return _accounts[path]
 
 
 def is_unattended(launch: Launch) -> bool:
@@ -55,6 +59,7 @@ class Account:
         self.challenge: Challenge | None = None  # The server's latest.
         self.missed_scopes: list[str] = []  # What the next login must ask for.
         self.on_login: set[Callable[[], None]] = set()
+        self.urls: set[str] = set()  # Of the servers that have used it, as the pool knows them.
         self._file = file
         self._saved: Login | None = None
         self._renewal: asyncio.Task[LoginError | None] | None = None
@@ -110,7 +115,7 @@ class Account:
         for listener in self.on_login:
             listener()
 
-    async def log_out(self, launch: Launch) -> tuple[bool, LoginError | None]:
+    async def log_out(self, oauth: OAuth, env: Mapping[str, str]) -> tuple[bool, LoginError | None]:
         """Returns whether there was a login, and why the provider did not revoke it."""
         from roostd.servers.auth import grants
 
@@ -125,7 +130,7 @@ class Account:
         if login is None or login.tokens is None:
             return False, None
         try:
-            await grants.revoke(launch, login.grant, login.tokens)
+            await grants.revoke(login.name, oauth, login.grant, login.tokens, env)
         except LoginError as error:
             return True, error
         return True, None

@@ -62,6 +62,7 @@ class Credentials:
         self._account = None if why_no_oauth(launch) else account_for(launch)
         if self._account:
             self._account.on_login.add(self._on_login)
+            self._account.urls.add(self._written.url)
             with contextlib.suppress(LoginError):  # It matters only after a 401, which tells of it.
                 self._account.reload()
 

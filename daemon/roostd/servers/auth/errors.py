@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from roost_protocol.errors import Code, RoostError
 from roostd.config.launch import Launch
+from roostd.masking import Secrets
 from roostd.rpc.errors import NoReply
 
 _LONGEST_REASON = 1000
@@ -26,17 +27,17 @@ class Declined(LoginError):
         self.code = code
 
 
-def explain(launch: Launch, error: Exception) -> str:
+def explain(launch: Launch | None, error: Exception) -> str:
     """The error as it may be shown: scrubbed, of bounded length, and with a full stop."""
-    text = launch.secrets.scrub(str(error))[:_LONGEST_REASON]
+    text = (launch.secrets if launch else Secrets()).scrub(str(error))[:_LONGEST_REASON]
     return text if text.endswith((".", "?")) else f"{text}."
 
 
 @contextlib.contextmanager
-def reported(launch: Launch, act: str = "login to") -> Iterator[None]:
+def reported(launch: Launch) -> Iterator[None]:
     """Turns a failure into the error that a client gets."""
     try:
         yield
     except (LoginError, NoReply) as error:
-        message = f"The {act} '{launch.entry.name}' failed: {explain(launch, error)}"
+        message = f"The login to '{launch.entry.name}' failed: {explain(launch, error)}"
         raise RoostError(Code.SERVER_UNAVAILABLE, message) from None

@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from urllib.parse import urlencode
 
 from authlib.oauth2 import ClientAuth
 from msgspec import Struct, structs
 
 from roostd import masking
+from roostd.config.keys import OAuth
 from roostd.config.launch import Launch
 from roostd.servers.auth import registration, web
 from roostd.servers.auth.challenge import Challenge
@@ -54,7 +55,8 @@ async def redeem(launch: Launch, grant: Grant, **proof: str) -> Login:
     """`proof` is the `grant_type`, and what goes with it."""
     asked_at = time.time()
     fields = proof | ({"resource": grant.resource} if grant.resource else {})
-    issued = (await _post(launch, grant, grant.token_endpoint, fields)).result(_Issued)
+    form = _form(launch.entry.name, launch.oauth, grant, fields)
+    issued = (await web.request(launch, grant.token_endpoint, *form)).result(_Issued)
     token = issued.access_token
     if not token or not token.isascii() or not token.isprintable():
         raise LoginError("the provider issued a token that no HTTP header can carry")
@@ -86,29 +88,35 @@ async def log_in_unattended(
     return await redeem(launch, grant, grant_type="client_credentials", **asked)
 
 
-async def revoke(launch: Launch, grant: Grant, tokens: Tokens) -> None:
+async def revoke(
+    name: str, oauth: OAuth, grant: Grant, tokens: Tokens, env: Mapping[str, str]
+) -> None:
+    """It needs no entry, since the provider's addresses were checked at the login."""
     if not grant.revocation_endpoint:
         raise LoginError(f"{grant.issuer} offers no revocation")
     failures = []
     for kind, token in (("refresh_token", tokens.refresh), ("access_token", tokens.access)):
         if token:
-            fields = {"token": token, "token_type_hint": kind}
-            answer = await _post(launch, grant, grant.revocation_endpoint, fields)
+            form = _form(name, oauth, grant, {"token": token, "token_type_hint": kind})
+            answer = await web.request_checked(env, grant.revocation_endpoint, *form)
             failures.append(None if 200 <= answer.status < 300 else answer.failure())
     if failures[0]:  # Many cannot revoke an access token, which soon expires by itself.
         raise failures[0]
 
 
-async def _post(launch: Launch, grant: Grant, url: str, fields: dict[str, str]) -> web.Answer:
-    client, oauth = grant.client, launch.oauth
+def _form(
+    name: str, oauth: OAuth, grant: Grant, fields: dict[str, str]
+) -> tuple[str, Mapping[str, str]]:
+    """The body and the headers of a POST to the provider, with the client's proof."""
+    client = grant.client
     # The entry has the newer secret, if the user has changed it since the login.
     secret = (oauth.client_id == client.id and oauth.client_secret) or client.secret
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     _, headers, body = ClientAuth(client.id, secret, client.auth_method).prepare(
-        "POST", url, form, urlencode(fields)
+        "POST", grant.token_endpoint, form, urlencode(fields)
     )
     # The provider's error, which is shown, can repeat what it was sent.
-    sent = (fields.get(name) for name in ("code", "code_verifier", "refresh_token", "token"))
+    sent = (fields.get(key) for key in ("code", "code_verifier", "refresh_token", "token"))
     for value in filter(None, (secret, headers.get("Authorization"), *sent)):
-        masking.learn((launch.entry.name, grant.issuer), value)
-    return await web.request(launch, url, body, headers)
+        masking.learn((name, grant.issuer), value)
+    return body, headers

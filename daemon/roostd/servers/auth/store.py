@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import glob
 import hashlib
 import os
 from collections.abc import AsyncIterator
@@ -54,10 +55,24 @@ class Login(_Versioned, frozen=True):
     tokens: Tokens | None  # None once the provider has ended the login.
 
 
+def path_for(state_folder: str, *key: object) -> str:
+    name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    return os.path.join(state_folder, "logins", f"{name}.json")
+
+
+def paths_named(state_folder: str, name: str) -> list[str]:
+    """Those of all the logins of that entry name, at any URL. It blocks."""
+    found = []
+    for path in sorted(glob.glob(os.path.join(glob.escape(state_folder), "logins", "*.json"))):
+        with contextlib.suppress(LoginError):  # A file that cannot be read has no name.
+            if (login := LoginFile(path).read()) and login.name == name:
+                found.append(path)
+    return found
+
+
 class LoginFile:
-    def __init__(self, state_folder: str, *key: object) -> None:
-        name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        self.path = os.path.join(state_folder, "logins", f"{name}.json")
+    def __init__(self, path: str) -> None:
+        self.path = path
 
     def read(self) -> Login | None:
         try:

@@ -68,11 +68,18 @@ async def request(
     launch: Launch, url: str, body: str | None = None, headers: Mapping[str, str] | None = None
 ) -> Answer:
     """A GET, or with a body a POST. It has none of the entry's headers, and follows no redirect."""
-    host = urlsplit(check_address(launch, url)).netloc
+    return await request_checked(launch.baseline, check_address(launch, url), body, headers)
+
+
+async def request_checked(
+    env: Mapping[str, str], url: str, body: str | None, headers: Mapping[str, str] | None
+) -> Answer:
+    """`request`, for an address that has passed `check_address`. `env` has the proxy and CAs."""
+    host = urlsplit(url).netloc
     data = bytearray()
     try:
         async with (
-            await network.open_client(url, launch.baseline) as client,
+            await network.open_client(url, env) as client,
             asyncio.timeout(REQUEST_SECONDS),
             client.request(
                 "GET" if body is None else "POST",

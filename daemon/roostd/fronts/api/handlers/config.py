@@ -45,7 +45,12 @@ async def remove_server(request: Request, params: RemoveServer) -> Edited:
     from roostd.config import edits
 
     config, entry = _in_force(request, params)
-    return await _edit(request, lambda: edits.remove(config, entry))
+    edited = await _edit(request, lambda: edits.remove(config, entry))
+    if entry.keys.url:
+        from roostd.servers.auth.logout import notes_on_removal
+
+        edited.notes += await notes_on_removal(config, entry.name, bool(edited.uncovered))
+    return edited
 
 
 @handler

@@ -1,5 +1,6 @@
 """Handles the methods that log in to a server, and out. The work is imported at first need."""
 
+import functools
 import os
 from typing import TYPE_CHECKING
 
@@ -83,16 +84,14 @@ async def cancel_login(request: Request, params: CancelLogin) -> Done:
 
 @handler
 async def end_login(request: Request, params: EndLogin) -> LoggedOut:
-    from roostd.servers.auth.account import account_for
-    from roostd.servers.auth.errors import explain, reported
+    from roostd.servers.auth import commands, logout
 
-    url, launch = await _find(request, params)
-    with reported(launch, "logout from"):
-        was_logged_in, failure = await account_for(launch).log_out(launch)
-    if was_logged_in:
-        request.connection.daemon.pool.restart_all(params.name, url)
-    why_not_revoked = explain(launch, failure) if failure else None
-    return LoggedOut(params.name, was_logged_in, was_logged_in and not failure, why_not_revoked)
+    session, daemon = request.session(params), request.connection.daemon
+    config, heritage = session.config, session.client.heritage
+    if params.name not in session.leases and not await logout.stored_logins(config, params.name):
+        session.lease(params.name)  # It names the likely cause.
+    complete = functools.partial(commands.complete, spawner=daemon.spawner, heritage=heritage)
+    return await logout.log_out(params, config, complete, daemon.pool.restart_all)
 
 
 async def _find(request: Request, params: AboutServer) -> tuple[str, Launch]:
