@@ -49,6 +49,11 @@ def unavailable(name: str, error: str, *, needs_login: bool = False) -> RoostErr
     return RoostError(Code.SERVER_UNAVAILABLE, message, NEEDS_LOGIN if needs_login else None)
 
 
+def disabled(launch: Launch) -> RoostError:
+    message = f"Server '{launch.entry.name}' is disabled. Enable it in {launch.entry.source.path}."
+    return RoostError(Code.SERVER_UNAVAILABLE, message)
+
+
 def call_error(launch: Launch, error: Refused | NoReply) -> RoostError:
     name = launch.entry.name
     reason = sentence(launch, str(error))

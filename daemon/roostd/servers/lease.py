@@ -180,10 +180,7 @@ class Lease:
             raise failures.unavailable(self.name, "its entry changed just now. Try again.")
         if self.launch.error:
             raise failures.unavailable(self.name, self.launch.error)
-        raise RoostError(
-            Code.SERVER_UNAVAILABLE,
-            f"Server '{self.name}' is disabled. Enable it in {self.launch.entry.source.path}.",
-        )
+        raise failures.disabled(self.launch)
 
     def unavailable(self) -> RoostError:
         self.require_lender()

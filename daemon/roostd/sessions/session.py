@@ -188,11 +188,15 @@ class Session:
         if self.has_ended:
             raise RoostError(Code.CANCELLED, "The request was cancelled: its session has ended.")
         if name not in self.leases:
-            hint = self.config.hint_for(lambda names: name in names)
-            hint = f" {hint}" if hint else did_you_mean(name, self.config.names)
-            hint = hint or " `roost status` lists the servers."
-            raise RoostError(Code.UNKNOWN_SERVER, f"Unknown server '{name}'.{hint}")
+            raise self.unknown(name)
         return self.leases[name]
+
+    def unknown(self, name: str) -> RoostError:
+        """The error for a name that is none of its servers', with the likely cause."""
+        hint = self.config.hint_for(lambda names: name in names)
+        hint = f" {hint}" if hint else did_you_mean(name, self.config.names)
+        hint = hint or " `roost status` lists the servers."
+        return RoostError(Code.UNKNOWN_SERVER, f"Unknown server '{name}'.{hint}")
 
     def emit(self, event: BaseEvent, size: int = 0, own: BaseEvent | None = None) -> None:
         """`own` is the fuller version, which only this session's client gets."""

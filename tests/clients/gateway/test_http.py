@@ -254,3 +254,4 @@ def test_a_port_in_use_or_an_unknown_server_ends_the_command(world):
         assert f"port {port}" in world.cli("mcp", "--http", port, status=2).stderr
     done = world.cli("mcp", "alpah", "--http", status=None)
     assert (done.stdout, "'alpha'" in done.stderr, done.returncode > 0) == ("", True, True)
+    assert done.stderr.count("Unknown server") == 1

@@ -1,12 +1,15 @@
 """What an agent gets while servers start, and when they cannot."""
 
+import os
+import pty
+import select
 import time
 
 import pytest
 
 from tests.clients.gateway.agent import KEY, LEGACY, MODERN, Agent, both_eras
 from tests.daemon.service.support import instrumented
-from tests.harness import fake, offering, text_of, wait_until
+from tests.harness import BIN, PATIENCE, fake, offering, text_of, wait_until
 
 
 @pytest.mark.parametrize(
@@ -91,6 +94,29 @@ def test_the_handshake_fails_with_the_cause(world, version, entry, cause):
     if version == MODERN:
         assert cause in gateway.error("server/discover", _meta=meta)["message"]
     assert cause in gateway.error("initialize", protocolVersion=LEGACY)["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("tmie", "Unknown server 'tmie'. Did you mean 'time'?"),
+        ("off", "is disabled. Enable it in"),
+        ("bad", "NO_SUCH_TOKEN is not set"),
+    ],
+)
+def test_what_the_config_rules_out_is_on_stderr_before_any_handshake(world, name, cause):
+    world.configure(time=fake(), off=fake(disabled=True), bad=fake("${NO_SUCH_TOKEN}"))
+    gateway = world.gateway(name)
+    terminal, its_end = pty.openpty()
+    for descriptor in (terminal, its_end):
+        world.cleanups.callback(os.close, descriptor)
+    typed = world.spawn(BIN / "roost", "mcp", name, stdin=its_end, stdout=its_end)
+    for process in (gateway.process, typed):
+        assert select.select([process.stderr], [], [], PATIENCE)[0]
+        assert cause in process.stderr.readline().decode()
+    assert cause in gateway.error("initialize", protocolVersion=LEGACY)["message"]
+    gateway.process.stdin.close()
+    assert gateway.process.stderr.read() == b""
 
 
 @pytest.mark.parametrize("fault", ["--exit-on", "--hang-on", "--refuse"])

@@ -78,6 +78,8 @@ class Gateway(Front):
         self._on_note = on_note
         for note in self.session.config.notes:
             self._pass_note(note)
+        if name := self.session.client.only:
+            self._report_unusable(name)
         for line in self._replay:
             with contextlib.suppress(RoostError):
                 message = decode_message(line.encode())
@@ -276,6 +278,16 @@ class Gateway(Front):
             return None
         self._news.note_listed(kind)
         return asked.era.dress(asked.method, listed)
+
+    def _report_unusable(self, name: str) -> None:
+        """What the config alone tells is said at once: on a terminal, no handshake comes."""
+        launch = self.session.config.servers.get(name)
+        if launch is None:
+            self._pass_note(self.session.unknown(name).message)
+        elif launch.error:
+            self._report_failure(name, launch.error)
+        elif launch.entry.disabled:
+            self._pass_note(failures.disabled(launch).message)
 
     def _report_failure(self, name: str, error: str | None) -> None:
         if error and self._failures.get(name) != error:  # Retries that fail alike are not news.

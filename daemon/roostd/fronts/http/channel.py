@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
@@ -17,7 +17,6 @@ from roost_protocol.codec import (
     encode_line,
 )
 from roost_protocol.errors import Code
-from roost_protocol.events import Info
 from roost_protocol.methods.sessions import AttachGateway
 from roostd.daemon import Daemon
 from roostd.fronts.gateway.gateway import Gateway
@@ -31,14 +30,7 @@ _MODERN_STATUSES = {Code.METHOD_NOT_FOUND: 404, **dict.fromkeys(eras.MODERN_ERRO
 class HttpChannel:
     """Chooses each message's stream. It numbers requests anew, as modern clients share one."""
 
-    def __init__(
-        self,
-        daemon: Daemon,
-        pid: int,
-        request: AttachGateway,
-        era: eras.Era,
-        on_note: Callable[[Info], None],
-    ) -> None:
+    def __init__(self, daemon: Daemon, pid: int, request: AttachGateway, era: eras.Era) -> None:
         self.pid = pid
         self.era = era
         self.used_at = time.monotonic()
@@ -50,7 +42,6 @@ class HttpChannel:
         self._keys = itertools.count(1)
         self._open: dict[Hashable, tuple[RequestId, Stream]] = {}
         self.gateway = Gateway(daemon, self, request)
-        self.gateway.begin(on_note)
 
     @property
     def is_busy(self) -> bool:

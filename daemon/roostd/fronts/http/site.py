@@ -51,7 +51,8 @@ class Site:
         with contextlib.closing(self._new_channel(eras.LEGACY)) as trial:
             session = trial.gateway.session
             if options.server and options.server not in session.config.servers:
-                session.lease(options.server)  # It names the likely cause.
+                raise session.unknown(options.server)
+            trial.gateway.begin(on_note)
 
     async def run(self, on_listening: Callable[[str], None]) -> None:
         """Serves until it is cancelled. `on_listening` gets the socket's path."""
@@ -152,15 +153,16 @@ class Site:
                 full = f"This URL has reached its limit of {limits.HTTP_SESSIONS} sessions."
                 raise Rejection(503, f"{full} Close some.", Code.LIMIT)
             self._end(min(idle, key=idle.__getitem__), "It made room for another session.")
-        self._channels[key] = self._new_channel(era)
-        return self._channels[key]
+        channel = self._channels[key] = self._new_channel(era)
+        channel.gateway.begin(self._on_note)
+        return channel
 
     def _idle(self) -> dict[Hashable, float]:
         """The sessions that may be ended, and since when. An agent need not say it has gone."""
         return {key: each.used_at for key, each in self._channels.items() if not each.is_busy}
 
     def _new_channel(self, era: eras.Era) -> HttpChannel:
-        return HttpChannel(self._daemon, self._pid, self._request, era, self._on_note)
+        return HttpChannel(self._daemon, self._pid, self._request, era)
 
     def _end(self, key: Hashable, reason: str) -> None:
         self._channels.pop(key).gateway.say_goodbye(reason)

@@ -89,7 +89,7 @@ async def end_login(request: Request, params: EndLogin) -> LoggedOut:
     session, daemon = request.session(params), request.connection.daemon
     config, heritage = session.config, session.client.heritage
     if params.name not in session.leases and not await logout.stored_logins(config, params.name):
-        session.lease(params.name)  # It names the likely cause.
+        raise session.unknown(params.name)
     complete = functools.partial(commands.complete, spawner=daemon.spawner, heritage=heritage)
     return await logout.log_out(params, config, complete, daemon.pool.restart_all)
 
