@@ -50,9 +50,7 @@ async def photograph_tui(world: World) -> list[str]:
             await tui.press("enter", "escape", "escape", "escape")
 
         await tui.sees("MCP ready: 4/4")
-        await tui.enter("/tools")
-        await tui.sees("> mcp__")
-        await tui.enter("get_current_time")
+        await tui.open_tool("get_current_time")
         await tui.sees("Call mcp__time__")
         await tui.enter("Asia/Tokyo")
         await tui.sees("day_of_week")

@@ -214,13 +214,19 @@ def test_modern_agents_may_use_the_same_ids_and_cancel_by_hanging_up(world):
     assert (reply["id"], text_of(reply["result"])) == (7, "opened")
 
 
-def test_a_legacy_agent_cancels_by_saying_so(world):
+def start_hanging_call(world):
+    """Returns once the call has reached its server."""
     journal = world.journal()
     world.configure(a=fake(*journal.option))
     site = Site(world, "a")
     session = site.session()
     hanging = site.send(call("hang"), session)
     wait_until(journal.calls)
+    return journal, site, session, hanging
+
+
+def test_a_legacy_agent_cancels_by_saying_so(world):
+    journal, site, session, hanging = start_hanging_call(world)
     site.ask({"method": "notifications/cancelled", "params": {"requestId": 7}}, session)
     assert hanging.getresponse().read() == b""
     wait_until(lambda: journal.of("notifications/cancelled"))
@@ -228,12 +234,7 @@ def test_a_legacy_agent_cancels_by_saying_so(world):
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
 def test_the_url_outlives_the_daemon_and_no_call_is_repeated(world, ending):
-    journal = world.journal()
-    world.configure(a=fake(*journal.option))
-    site = Site(world, "a")
-    session = site.session()
-    hanging = site.send(call("hang"), session)
-    wait_until(journal.calls)
+    journal, site, session, hanging = start_hanging_call(world)
     daemon = world.daemon()
     daemon.send_signal(ending)
     if ending == signal.SIGKILL:

@@ -49,6 +49,12 @@ class Tui:
         await self.type(line)
         await self.press("enter")
 
+    async def open_tool(self, search):
+        """Opens the form of the first tool that the search finds."""
+        await self.enter("/tools")
+        await self.sees("> mcp__")
+        await self.enter(search)
+
 
 @contextlib.asynccontextmanager
 async def open_tui(world, model=None, size=(80, 24), top=False, **options):
