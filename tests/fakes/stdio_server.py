@@ -98,13 +98,13 @@ class Tools:
     def hang(self):
         """Never answers."""
 
-    def gate(self, path, steps=0, message="step"):
-        """Reports progress, then answers once the file exists."""
+    def gate(self, path, steps=0, message="step", late=False):
+        """Reports progress, and answers once the file exists. With `late`, reports then too."""
         for step in range(1, steps + 1):
             params = {"progressToken": self.token, "progress": step, "total": steps}
             send(method="notifications/progress", params={**params, "message": message})
         wait_for(path)
-        return as_text("opened")
+        return self.gate(path, steps, message) if late else as_text("opened")
 
     def stderr(self, text, times=1):
         """Writes to stderr."""

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable
 
+from roost_protocol import limits
 from roost_protocol.codec import Members, RequestId
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import ToolEnd, ToolStart, ToolUpdate
@@ -18,7 +19,6 @@ from roostd.servers.tally import Tally
 from roostd.sessions.session import Session
 
 _next_number = itertools.count(1).__next__
-_LONGEST_PROGRESS_MESSAGE = 500
 
 
 class Forwarder:
@@ -105,21 +105,13 @@ class Forwarder:
             if self.session.config.settings.history:
                 self._history.add(call, self.session.agent or "", self._project)
 
-    def _pass_on_progress(self, call: Call, update: Members) -> None:
-        lease = self.session.leases.get(call.server)
-        message = public = wire.read(update.get("message"), str)
-        if message and lease:
-            message = lease.launch.secrets.scrub(message)
-            public = lease.launch.echoes.for_others(message, _LONGEST_PROGRESS_MESSAGE)
-        elif message:  # Its entry is gone, and with it the secrets to look for.
-            message = public = ""
-        if message is not None:
-            update["message"] = wire.encode(message)
+    def _pass_on_progress(self, call: Call, update: Members, for_others: str | None) -> None:
         progress, total = (wire.read(update.get(key), float) for key in ("progress", "total"))
         if call.number and progress is not None:
+            message = wire.read(update.get("message"), str)
             head = call.number, call.name, _request_id(call), progress, total
-            own = ToolUpdate(*head, message and message[:_LONGEST_PROGRESS_MESSAGE])
-            self.session.emit(ToolUpdate(*head, public), own=own)
+            own = ToolUpdate(*head, message and message[: limits.PROGRESS_CHARS])
+            self.session.emit(ToolUpdate(*head, for_others), own=own)
         if token := call.meta.get("progressToken"):
             call.caller.hear(call.server, wire.PROGRESS, update | {"progressToken": token}, call)
 

@@ -1,4 +1,4 @@
-"""Keeps a server's arguments out of what it says, since any of them could be a password."""
+"""Keeps an entry's values out of what its server says, since any of them could be a password."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,19 +7,19 @@ from roostd import passwords
 from roostd.config import public, runners
 from roostd.masking import MASK, Secrets
 
-_MOST_WORDS = 1000  # Each is sought in every line.
+_MOST_WORDS = 500  # Each is sought in every line.
 
 
 class Echoes:
     """For text from which the known secrets have been scrubbed. `readable` values stay."""
 
-    def __init__(self, argv: Sequence[str], url: str, readable: Iterable[str]) -> None:
+    def __init__(self, argv: Sequence[str], values: Iterable[str], readable: Iterable[str]) -> None:
+        """`values` are the entry's URL, and those of its own variables and headers."""
         self._suspects = Secrets(readable := set(readable))
-        if argv:
-            own = argv[runners.own_arguments(argv) + 1 :]
-            self._suspects.remember_words(passwords.suspects(own))
+        self._suspects.remember_words(passwords.suspects(argv[runners.own_arguments(argv) + 1 :]))
         self._withheld: Secrets | None = None
-        if len(words := set(public.withheld_words(argv, url))) <= _MOST_WORDS:
+        words = set(public.withheld_words(argv, set(values) - readable))
+        if len(words) <= _MOST_WORDS:
             self._withheld = Secrets(readable)
             self._withheld.remember_words(words)
 

@@ -32,7 +32,7 @@ def fingerprint(argv: Sequence[str], cwd: str) -> Hashable:
 def _code_paths(argv: Sequence[str], cwd: str) -> Iterator[str]:
     yield argv[0]
     code_words = runners.code_words(argv)
-    operand = runners.own_arguments(argv) or int(runners.has_shell(argv))
+    operand = 1 if runners.has_shell(argv) else code_words - 1
     folder = ""
     for index, (flag, word) in enumerate(itertools.pairwise(argv), 1):
         if flag in ("--directory", "--cwd", "-C") and index < code_words:

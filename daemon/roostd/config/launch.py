@@ -148,7 +148,8 @@ class Launch:
 
     @functools.cached_property
     def echoes(self) -> Echoes:
-        return Echoes(self.argv, self.url, self.baseline.values())
+        own = (value for name, value in self.env.items() if name not in self._inherited)
+        return Echoes(self.argv, (self.url, *own, *self.headers.values()), self.baseline.values())
 
     def scrub_output(self, text: str) -> str:
         """What a server has said outside the protocol, for those who use that server."""

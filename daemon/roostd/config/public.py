@@ -1,6 +1,6 @@
 """Shows an entry to other sessions and in logs, where any argument is taken for a secret."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -16,6 +16,8 @@ _PATH = regex.lazy(r"(?:~|\.\.?|\$\{\w+\})?(?:/[\w.@-]+)+/?|[./~]")
 _PACKAGE = regex.lazy(r"[\w.@/:=-]+")
 _URL = regex.lazy(r"(?P<origin>[a-z][\w+]*://[^/?#\s]*)(?P<path>[^?#\s]*)(?P<rest>\S*)")
 _WORD = regex.lazy(r"""[^\s"',;=]+""")
+_PART = regex.lazy(r"[^@/&?|<>(){}[\]]+")
+_PROSE_WORDS = 8
 _ROUTE = regex.lazy(r"[a-z]{0,7}|v\d+|\$\{\w+\}")
 
 
@@ -35,7 +37,7 @@ def for_others(shown: ShownEntry) -> ShownEntry:
         is_package = index == operand and _is_package(word)
         return word if is_package or _PATH.fullmatch(word) else _url(word)
 
-    program, space, _ = argv[0].partition(" -" if "/" in argv[0] else " ")
+    program, space, _ = _split_command(argv[0])
     return msgspec.structs.replace(
         shown,
         command=shown.command and program + (space and f" {MASK}"),
@@ -47,21 +49,44 @@ def for_others(shown: ShownEntry) -> ShownEntry:
     )
 
 
-def withheld_words(argv: Sequence[str], url: str) -> Iterator[str]:
-    """What `for_others` keeps back of a command line or a URL, in the pieces a server may echo."""
-    operand = runners.own_arguments(argv) if argv else 0
-    for index, argument in (*enumerate(argv), (-1, url)):
-        if not index or (index == operand and _is_package(argument)):
-            continue
+def withheld_words(argv: Sequence[str], values: Iterable[str]) -> Iterator[str]:
+    """What `for_others` keeps back of an entry, in the pieces that its server may echo.
+
+    `values` are its URL, and those of its variables and headers.
+    """
+    operand = runners.own_arguments(argv)
+    for index, argument in enumerate(argv):
         flag, _, value = argument.partition("=")
-        whole = value if _FLAG.fullmatch(flag) else argument
-        for word in (whole, *_WORD.findall(whole)):
-            if parts := _URL.fullmatch(word):
-                yield from (step for step in parts["path"].split("/") if not _ROUTE.fullmatch(step))
-            elif not (_is_name(word) or _PATH.fullmatch(word)):
-                yield from (word, *word.split(":"))
-                if word.startswith("-"):  # As in `-aSECRET`.
-                    yield word[2:]
+        if not index:
+            yield from _pieces(_split_command(argument)[2])
+        elif index != operand or not _is_package(argument):
+            text = value if _FLAG.fullmatch(flag) else argument
+            yield from _pieces(text, is_script=runners.is_script(argv, index))
+    for value in values:
+        yield from _pieces(value)
+
+
+def _pieces(text: str, *, is_script: bool = True) -> Iterator[str]:
+    words = _WORD.findall(text)
+    if not is_script and len(words) >= _PROSE_WORDS and " -" not in text:
+        words = [word for word in words if not word.rstrip(".:!?").isalpha()]
+    for word in (text, *words):
+        if url := _URL.fullmatch(word):
+            yield from (step for step in url["path"].split("/") if not _ROUTE.fullmatch(step))
+        elif not (_is_name(word) or _PATH.fullmatch(word)):
+            yield word
+            if word.startswith("-"):  # As in `-aSECRET`.
+                yield word[2:]
+    for word in words:
+        if not (_is_name(word) or _URL.fullmatch(word)):
+            for part in word.split(":"):
+                if not _PATH.fullmatch(part):
+                    yield from (part, *_PART.findall(part))
+
+
+def _split_command(command: str) -> tuple[str, str, str]:
+    """A `command` may be a whole command line, or a path with a space in it."""
+    return command.partition(" -" if "/" in command else " ")
 
 
 def _is_name(word: str) -> bool:

@@ -73,8 +73,7 @@ def code_words(argv: Sequence[str]) -> int:
     end = 1
     index = 0
     while index < len(argv):
-        word = argv[index]
-        name = os.path.basename(word) if not index or "/bin/" in word else word
+        name = _program_name(argv, index)
         if _SHELL.fullmatch(name):
             return len(argv)
         if _RUNNER.fullmatch(name):
@@ -129,8 +128,23 @@ def words_before_server(argv: Sequence[str]) -> int:
 
 
 def own_arguments(argv: Sequence[str]) -> int:
-    """How many arguments are the runner's, up to the package or script that it runs."""
-    return 0 if has_shell(argv) else code_words(argv) - 1
+    """How many arguments are surely the runner's, up to the package or script that it runs.
+
+    These are not masked. So a runner counts only where a program stands, and not in `--lang go`.
+    """
+    if not argv or has_shell(argv):
+        return 0
+    index, operand = 0, 0
+    if not _RUNNER.fullmatch(_program_name(argv, 0)) and "--" in argv:  # As in `op run -- npx`.
+        index = argv.index("--") + 1
+    while index < len(argv) and _RUNNER.fullmatch(_program_name(argv, index)):
+        index = operand = _operand(argv, index + 1)
+    return min(operand, len(argv) - 1)
+
+
+def _program_name(argv: Sequence[str], index: int) -> str:
+    word = argv[index]
+    return os.path.basename(word) if not index or "/bin/" in word else word
 
 
 def _operand(argv: Sequence[str], start: int) -> int:

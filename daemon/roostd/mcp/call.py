@@ -71,7 +71,8 @@ class Call(Struct, eq=False):
     started: float = 0.0
     due: float = math.inf
     was_sent: bool = False
-    on_progress: Callable[["Call", Members], None] | None = None
+    # It also gets the update's message as other clients may see it.
+    on_progress: Callable[["Call", Members, str | None], None] | None = None
     withdraw: Callable[[], object] | None = None
     on_end: list[Step] = field(default_factory=list)
     on_finished: Step | None = None  # For what the caller need not wait for.

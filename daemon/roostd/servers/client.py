@@ -130,13 +130,21 @@ class McpClient(Peer):
                 key, method, lambda: self.audience.answer(method, wire.members(params), call)
             )
 
+    def _pass_on_progress(self, call: Call, update: Members) -> None:
+        """It is scrubbed here, since its session may have a newer entry with other secrets."""
+        launch = self.channel.launch
+        if message := wire.read(update.get("message"), str):
+            update["message"] = wire.encode(message := launch.secrets.scrub(message))
+            message = launch.echoes.for_others(message, limits.PROGRESS_CHARS)
+        if call.on_progress:
+            call.on_progress(call, update, message)
+
     def on_notification(self, method: str, params: Raw, within: int | None) -> None:
         members = wire.members(params)
         if method == wire.PROGRESS and (
             call := self.tokens.get(wire.read_id(members, "progressToken"))
         ):
-            if call.on_progress:
-                call.on_progress(call, members)
+            self._pass_on_progress(call, members)
         elif method == CANCELLED:
             ended = wire.read_id(members, "requestId")
             if not self.cancel(ended) and self.era.is_modern:  # How it ends a subscription.

@@ -146,7 +146,8 @@ class Terms:
         if catalog is not self._checked[0]:
             text = bytes(wire.encode(catalog)).decode()
             has_roots = any(path in text for path in server.audience.roots.paths() if path[1:])
-            self._checked = (catalog, has_roots or server.launch.secrets.scrub(text) != text)
+            scrubbed = server.launch.echoes.for_users(server.launch.secrets.scrub(text))
+            self._checked = (catalog, has_roots or scrubbed != text)
         return self._checked[1]
 
     def _offers_subject(self, lease: Lease) -> bool:

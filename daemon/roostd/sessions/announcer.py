@@ -150,11 +150,14 @@ class Announcer:
         if rows == self._refreshed:
             return
         self._refreshed = rows
-        servers, size = [], 0
+        own, for_others, size = [], [], 0
         for name, state, shown, view in rows:
+            head = name, state, shown.command, shown.args, shown.url
             tools: Any = view.summaries if view else _NO_TOOLS
+            public: Any = view.summaries_for_others if view else _NO_TOOLS
             size += len(tools) + 200
-            servers.append(ServerSummary(name, state, shown.command, shown.args, shown.url, tools))
-        self._session.emit(ExtensionRefreshed(servers), size)
+            own.append(ServerSummary(*head, tools))
+            for_others.append(ServerSummary(*head, public))
+        self._session.emit(ExtensionRefreshed(for_others), size, ExtensionRefreshed(own))
         cost = max(size / _BYTES_PER_SECOND, _SHORTEST_GAP_SECONDS)
         self._quiet_until = max(self._quiet_until, time.monotonic() - _BURST_SECONDS) + cost

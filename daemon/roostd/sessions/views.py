@@ -1,7 +1,7 @@
 """One list of one server as a session sees it: named, judged, and encoded once for all."""
 
 import functools
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +11,6 @@ from roost_protocol import schemas
 from roost_protocol.records import Parameter, ToolSummary
 from roost_protocol.text import did_you_mean
 from roostd.config.launch import Launch
-from roostd.masking import Secrets
 from roostd.mcp import kinds, wire
 from roostd.mcp.catalog import Item, Listing
 from roostd.sessions import naming
@@ -56,12 +55,12 @@ class Outlook(NamedTuple):
 
 
 class View:
-    def __init__(self, listing: Listing, secrets: Secrets, server: str, outlook: Outlook) -> None:
+    def __init__(self, listing: Listing, launch: Launch, server: str, outlook: Outlook) -> None:
         all_servers, style, policy = outlook
         self.listing = listing
         self.kind = kind = listing.kind
         self.server = server
-        self._secrets = secrets
+        self._launch = launch
         items = listing.items
         names = dict(zip(items, items, strict=True))
         if kind.is_named:
@@ -71,7 +70,7 @@ class View:
             for key, name in names.items()
         }
         self.listed = [route for route in self.routes.values() if route.is_listed]
-        self.notes = [f"Server '{server}': {secrets.scrub(note)}." for note in listing.notes]
+        self.notes = [f"Server '{server}': {launch.secrets.scrub(note)}." for note in listing.notes]
         if kind == kinds.TOOLS:
             self.notes += self._notes_on_names(style, policy)
         # A gateway's encodings of these items.
@@ -85,10 +84,22 @@ class View:
     @functools.cached_property
     def summaries(self) -> Raw:
         """For `ExtensionRefreshed`. Events are scrubbed, and a description can repeat a secret."""
-        return wire.encode(list(map(self._summary, self.listed)))
+        return wire.encode([self._summary(r, self._launch.secrets.scrub) for r in self.listed])
 
-    def _summary(self, route: Route) -> ToolSummary:
-        scrub = self._secrets.scrub
+    @functools.cached_property
+    def summaries_for_others(self) -> Raw:
+        """Mostly the very same as `summaries`."""
+        secrets, echoes = self._launch.secrets, self._launch.echoes
+        text = bytes(self.summaries).decode()
+        if echoes.for_others(text, len(text)) == text:
+            return self.summaries
+
+        def scrub(description: str) -> str:
+            return echoes.for_others(secrets.scrub(description))
+
+        return wire.encode([self._summary(route, scrub) for route in self.listed])
+
+    def _summary(self, route: Route, scrub: Callable[[str], str]) -> ToolSummary:
         parameters = [
             Parameter(each.name, each.type_name, each.required, scrub(each.description))
             for each in schemas.properties(route.item.schema())
@@ -111,7 +122,7 @@ class View:
 def view_of(listing: Listing, launch: Launch, server: str, outlook: Outlook) -> View:
     """Sessions with the same outlook share a view, so a CLI call does not pay for naming."""
     view: View | None = listing.views.pop(outlook, None)
-    listing.views[outlook] = view = view or View(listing, launch.secrets, server, outlook)
+    listing.views[outlook] = view = view or View(listing, launch, server, outlook)
     if len(listing.views) > _VIEWS_PER_LISTING:
         del listing.views[next(iter(listing.views))]
     return view

@@ -15,7 +15,7 @@ from roostd import passwords, spellings
 from roostd.config.echoes import Echoes
 from roostd.config.review import for_review
 from roostd.masking import Secrets
-from tests.harness import fake, text_of
+from tests.harness import fake, text_of, wait_until
 
 SECRET = "hunter2-canary"
 REFUSES_WITH_ITS_ARGUMENT = """import json, sys
@@ -380,16 +380,84 @@ def test_an_argument_in_a_progress_message_is_for_the_caller_alone(world):
 def test_any_password_is_withheld_wherever_it_stands(password, data):
     places = ["-a|%s", "--flag=%s", "%s", "-c|run -a '%s'; exit", '{"a":"%s"}', "a=b;c=%s"]
     argv = ["server", *data.draw(st.sampled_from(places)).replace("%s", password).split("|")]
-    assert Echoes(argv, "", ()).for_others(f"refused {password} today") == "refused *** today"
+    assert Echoes(argv, (), ()).for_others(f"refused {password} today") == "refused *** today"
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("bob:%s@dbhost", "scott/%s@db", "jdbc:oracle:thin:scott/%s@h:1521:x", "Pwd={%s};"),
+        *("user=a&p=%s&x=1", '{"pin":%s}', "[%s]", "login(%s)", "a|%s"),
+    ],
+)
+def test_a_password_that_is_printed_without_the_rest_of_its_value_is_withheld(written):
+    for argv, values in ((["server", written % "camel"], []), (["server"], [written % "camel"])):
+        assert Echoes(argv, values, ()).for_others("bad camel.") == "bad ***."
+
+
+def test_a_short_variable_is_withheld_whatever_its_name(world, configured):
+    env = {"DB_LOGIN": "hunter2", "DB_PIN": "482193", "DIRS": "/srv/data:/opt/more"}
+    echoes = configured({"command": "sh", "env": env}).echoes
+    assert echoes.for_others("hunter2 482193 /srv/data") == "*** *** /srv/data"
+
+
+def test_the_words_of_a_prompt_are_not_withheld_one_by_one():
+    prompt = "Always start with the last output that it gave, and use pin 4711"
+    echoes = Echoes(["server", "--prompt", prompt], (), ())
+    assert echoes.for_others(f"last output: 4711, {prompt}") == "last output: ***, ***"
+
+
+@pytest.mark.parametrize("command", ["server", "python srv.py", "op run -- npx -y pkg"])
+@pytest.mark.parametrize("rest", ["--lang go --login %s", "-p %s --lang python", "node %s"])
+def test_a_runners_name_among_a_servers_arguments_unmasks_nothing(configured, command, rest):
+    program, *args = f"{command} {rest % SECRET}".split()
+    entry = configured({"command": program, "args": args}).entry
+    assert SECRET not in str((entry.shown, entry.public))
+    assert command == "server" or command.split()[-1] in entry.public.args
+
+
+def test_a_whole_command_line_in_command_is_not_quoted_to_others(world):
+    world.configure(a={"command": "npx -y db-mcp --login tiger"})
+    watcher = world.wire()
+    watcher.result("events.subscribe")
+    world.session()
+    detail = watcher.event("InfoBlockAppend")["detail"]
+    assert "whole command line" in detail and "tiger" not in detail
+
+
+def test_an_argument_in_a_description_reaches_neither_others_nor_the_cache(world):
+    tool = {"name": "t", "description": "As tiger, hunter2", "inputSchema": {"type": "object"}}
+    world.configure(f=world.fake_with([tool], "--user", "tiger", "-a", "hunter2"))
+    watcher = world.wire()
+    watcher.result("events.subscribe")
+    own = world.wire_session()
+    for peer, description in ((own, tool["description"]), (watcher, "As ***, ***")):
+        event = peer.event("ExtensionRefreshed", lambda event: event["mcp_servers"])
+        assert event["mcp_servers"][0]["tools"][0]["description"] == description
+    world.cli("daemon", "stop")
+    assert not [each for each in world.home.rglob(".cache/**/*.*") if "hunter2" in each.read_text()]
+
+
+def test_a_call_keeps_its_secrets_masked_when_they_are_replaced_meanwhile(world):
+    world.configure(f=fake(env={"TOKEN": SECRET}))
+    peer, journal, gate = world.wire_session(), world.journal(), world.root / "gate"
+    arguments = {"path": str(gate), "steps": 1, "message": SECRET, "late": True}
+    call = peer.send("tools.call", name="mcp__f__gate", arguments=arguments)
+    peer.event("ToolUpdate")
+    world.configure(f=fake(*journal.option, env={"TOKEN": "another-secret"}))
+    wait_until(lambda: journal.of("start"))
+    gate.touch()
+    peer.reply(call)
+    assert [event["message"] for event in peer.events("ToolUpdate")] == ["***", "***"]
 
 
 def test_a_key_in_a_urls_path_is_withheld():
-    echoes = Echoes((), "https://example.com/s/k3yk3y/mcp", ())
+    echoes = Echoes((), ["https://example.com/s/k3yk3y/mcp"], ())
     assert echoes.for_others("no POST example.com/s/k3yk3y/mcp") == "no POST example.com/s/***/mcp"
 
 
 def test_a_command_line_too_long_to_search_for_withholds_all():
-    echoes = Echoes(["server", *(f"word{n}" for n in range(2000))], "", ())
+    echoes = Echoes(["server", *(f"word{n}" for n in range(2000))], (), ())
     assert (echoes.for_users("hello"), echoes.for_others("hello")) == ("hello", "***")
 
 
