@@ -38,6 +38,7 @@ _SHORT_VALUE = r"(?![-/.~@]|[\d.:]++(?:/\w+)?(?!\S))"
 _USER_FLAG = r"(?:-[uU]|--(?:proxy-)?user)"
 _OPTION = regex.lazy(r"--|-[A-Za-z]{1,3}\Z")
 _SECRET_ASSIGNMENT = regex.lazy(rf"[\w.-]*{_NAME}=", re.IGNORECASE)
+_ASSIGNMENT = regex.lazy(r"(\w++)=(?!=)")
 _SCRIPT_FLAG = regex.lazy(r"-[a-z]{0,4}c")
 _HEADER = regex.lazy(r"(?:--headers?|-H)=[\w-]++:\s*+")
 _LEADING_SCHEME = regex.lazy(_SCHEME, re.IGNORECASE)
@@ -201,7 +202,9 @@ class Secrets:
                 value = header.string[header.end() :]
                 shown.append(argument.removesuffix(value) + self.add_value(value))
             else:
-                shown.append(self.add_argument(argument, flag if index >= runners_own else None))
+                variable = _ASSIGNMENT.match(argument)  # As in `env LOGIN=x npx`.
+                is_data = index >= runners_own or (variable and not loads_code(variable[1]))
+                shown.append(self.add_argument(argument, flag if is_data else None))
             flag = argument
         return shown
 

@@ -12,7 +12,7 @@ _WORD = regex.lazy(r"""[^\s"']++""")
 _LEAD = regex.lazy(r"-{0,2}[A-Za-z][\w.-]*+=(?!=|\Z)|-[A-Za-z]|")
 _FLAG_AND_VALUE = regex.lazy(rf"""(?<!\S)(-[\w.-]++)[\s=]["']?({_WORD.pattern})""")
 _PATH_OR_VARIABLE = regex.lazy(r"/|\A[A-Z]+(?:_[A-Z\d]+)+\Z")  # As in `docker run -e API_KEY`.
-_TAKES_A_PHRASE = regex.lazy(r"(?i)phrase|mnemonic|seed|words|pass")
+_TAKES_A_LOGIN = regex.lazy(r"(?i)phrase|mnemonic|seed|words|pass|login|cred|\b(?:pin|otp|code)")
 _NAMES_A_THING = regex.lazy(
     r"(?i)(?:\b|_)(?:name(?:space)?|id|project|profile|account|org|team|user(?:name)?|host|region"
     r"|model|db|database|schema|bucket|cluster|context|image|tag|branch|ref|rev|commit|version"
@@ -70,8 +70,10 @@ def _is_suspect(value: str, flag: str) -> bool:
         return False
     if len(value) < _LENGTHS.start and _is_name(value):
         return False
-    if " " in value and flag.startswith("--"):  # Mostly prose, such as a prompt or a title.
-        return _TAKES_A_PHRASE.search(flag) is not None
+    if flag.startswith("--") and (" " in value or (_is_name(value) and not value.isdigit())):
+        return _TAKES_A_LOGIN.search(flag) is not None  # Else it is a prompt, or one of a choice.
+    if re.search("[-_]", value) and _is_name(value):  # An image or a package.
+        return False
     return value.isdigit() or not (_SOMETHING_ELSE.search(value) or _PATH_OR_VARIABLE.search(value))
 
 

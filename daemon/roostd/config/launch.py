@@ -148,7 +148,8 @@ class Launch:
 
     @functools.cached_property
     def echoes(self) -> Echoes:
-        own = (value for name, value in self.env.items() if name not in self._inherited)
+        unnamed = self._inherited if self.entry.keys.inherit_env is True else ()
+        own = (value for name, value in self.env.items() if name not in unnamed)
         return Echoes(self.argv, (self.url, *own, *self.headers.values()), self.baseline.values())
 
     def scrub_output(self, text: str) -> str:

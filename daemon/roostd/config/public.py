@@ -17,6 +17,7 @@ _PACKAGE = regex.lazy(r"[\w.@/:=-]+")
 _URL = regex.lazy(r"(?P<origin>[a-z][\w+]*://[^/?#\s]*)(?P<path>[^?#\s]*)(?P<rest>\S*)")
 _WORD = regex.lazy(r"""[^\s"',;=]+""")
 _PART = regex.lazy(r"[^@/&?|<>(){}[\]]+")
+_SCRIPT = regex.lazy(r"[\w./-]+\.(?:py|[cm]?js|ts|jar|sh)")
 _PROSE_WORDS = 8
 _ROUTE = regex.lazy(r"[a-z]{0,7}|v\d+|\$\{\w+\}")
 
@@ -70,18 +71,24 @@ def _pieces(text: str, *, is_script: bool = True) -> Iterator[str]:
     words = _WORD.findall(text)
     if not is_script and len(words) >= _PROSE_WORDS and " -" not in text:
         words = [word for word in words if not word.rstrip(".:!?").isalpha()]
-    for word in (text, *words):
-        if url := _URL.fullmatch(word):
-            yield from (step for step in url["path"].split("/") if not _ROUTE.fullmatch(step))
-        elif not (_is_name(word) or _PATH.fullmatch(word)):
-            yield word
-            if word.startswith("-"):  # As in `-aSECRET`.
-                yield word[2:]
+    if not _URL.fullmatch(text):
+        yield from _unless_plain([text])
     for word in words:
-        if not (_is_name(word) or _URL.fullmatch(word)):
-            for part in word.split(":"):
-                if not _PATH.fullmatch(part):
-                    yield from (part, *_PART.findall(part))
+        if url := _URL.fullmatch(word):
+            yield from url["origin"].partition("://")[2].rpartition("@")[0].split(":")
+            yield from (step for step in url["path"].split("/") if not _ROUTE.fullmatch(step))
+            continue
+        yield from _unless_plain([word])
+        for part in _unless_plain(word.split(":")):
+            is_joined = part.startswith("-")  # As in `-aSECRET`.
+            yield from (part, part[2:] * is_joined, *_unless_plain(_PART.findall(part)))
+
+
+def _unless_plain(words: Iterable[str]) -> Iterator[str]:
+    for word in words:
+        is_code = runners.is_runner(word) or _SCRIPT.fullmatch(word)
+        if not (is_code or _is_name(word) or _PATH.fullmatch(word)):
+            yield word
 
 
 def _split_command(command: str) -> tuple[str, str, str]:

@@ -17,6 +17,8 @@ _RUNNER = regex.lazy(
 _TASK_RUNNER = regex.lazy(
     r"npm|g?make|just|task|rake|mvnw?|gradlew?|sbt|bazel|cargo|composer|(?:\w+-)?compose|tox|nox"
 )
+_NEVER_A_VALUE = regex.lazy(r"npx|uvx|bunx|pnpx")
+_WRAPPER = regex.lazy(r"timeout|(?:io)?nice|nohup|stdbuf|setsid|sudo|doas|flock|taskset|xvfb-run")
 _RUN_ELSEWHERE = ("ssh", "docker", "podman", "nerdctl", "finch", "kubectl")
 _SUBCOMMANDS = frozenset({"run", "exec", "x", "dlx", "tool", "start", "develop", "shell"})
 _TAKES_VALUE = regex.lazy(
@@ -134,12 +136,18 @@ def own_arguments(argv: Sequence[str]) -> int:
     """
     if not argv or has_shell(argv):
         return 0
-    index, operand = 0, 0
-    if not _RUNNER.fullmatch(_program_name(argv, 0)) and "--" in argv:  # As in `op run -- npx`.
-        index = argv.index("--") + 1
-    while index < len(argv) and _RUNNER.fullmatch(_program_name(argv, index)):
-        index = operand = _operand(argv, index + 1)
+    operand = 0
+    for index in range(len(argv)):
+        name = _program_name(argv, index)
+        if index >= operand and _RUNNER.fullmatch(name):
+            is_wrapped = argv[index - 1] == "--" or _WRAPPER.fullmatch(_program_name(argv, operand))
+            if index == operand or is_wrapped or _NEVER_A_VALUE.fullmatch(name):
+                operand = _operand(argv, index + 1)
     return min(operand, len(argv) - 1)
+
+
+def is_runner(name: str) -> bool:
+    return _RUNNER.fullmatch(name) is not None
 
 
 def _program_name(argv: Sequence[str], index: int) -> str:

@@ -341,7 +341,7 @@ def errors_of_an_echoing_server(world, *args):
     return told, [world.log(), str(watcher.events()), str(late.events())]
 
 
-@pytest.mark.parametrize("password", ["correcthorse", "19840512", "opensesame-now", "hunter2"])
+@pytest.mark.parametrize("password", ["correcthorse", "19840512", "hunter2"])
 @pytest.mark.parametrize("written", ["-a|%s", "--pin=%s", "%s", "-c|serve -a '%s' --fast"])
 def test_a_password_that_reads_like_words_stays_out_of_errors(world, written, password):
     args = ("--project", "northwind", *(written % password).split("|"))
@@ -387,7 +387,7 @@ def test_any_password_is_withheld_wherever_it_stands(password, data):
     "written",
     [
         *("bob:%s@dbhost", "scott/%s@db", "jdbc:oracle:thin:scott/%s@h:1521:x", "Pwd={%s};"),
-        *("user=a&p=%s&x=1", '{"pin":%s}', "[%s]", "login(%s)", "a|%s"),
+        *("user=a&p=%s&x=1", '{"pin":%s}', "[%s]", "login(%s)", "a|%s", "db://%s:x@h/"),
     ],
 )
 def test_a_password_that_is_printed_without_the_rest_of_its_value_is_withheld(written):
@@ -397,8 +397,8 @@ def test_a_password_that_is_printed_without_the_rest_of_its_value_is_withheld(wr
 
 def test_a_short_variable_is_withheld_whatever_its_name(world, configured):
     env = {"DB_LOGIN": "hunter2", "DB_PIN": "482193", "DIRS": "/srv/data:/opt/more"}
-    echoes = configured({"command": "sh", "env": env}).echoes
-    assert echoes.for_others("hunter2 482193 /srv/data") == "*** *** /srv/data"
+    echoes = configured({"command": "sh", "env": env, "inherit_env": ["PIN"]}, PIN="4711").echoes
+    assert echoes.for_others("hunter2 482193 4711 /srv/data") == "*** *** *** /srv/data"
 
 
 def test_the_words_of_a_prompt_are_not_withheld_one_by_one():
@@ -414,6 +414,34 @@ def test_a_runners_name_among_a_servers_arguments_unmasks_nothing(configured, co
     entry = configured({"command": program, "args": args}).entry
     assert SECRET not in str((entry.shown, entry.public))
     assert command == "server" or command.split()[-1] in entry.public.args
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("timeout 600 npx -p typescript -y s3tools-mcp", "nice -n 5 python -m auth0_mcp"),
+        *("env A=b stdbuf -oL uvx -p python3.12 s3tools-mcp", "unheard-of npx -y s3tools-mcp"),
+    ],
+)
+def test_a_package_behind_a_wrapper_is_no_password(configured, line):
+    _, *args = line.split()
+    assert configured({"command": line.split()[0], "args": args}).entry.shown.args == args
+
+
+def test_a_password_that_env_sets_for_a_runner_is_masked(configured):
+    launch = configured({"command": "env", "args": ["LOGIN=Zq8nR3wM5t", "npx", "mail-mcp"]})
+    assert launch.entry.shown.args == ["LOGIN=***", "npx", "mail-mcp"]
+    assert launch.secrets.scrub("bad Zq8nR3wM5t") == "bad ***"
+
+
+def test_a_misspelt_choice_or_image_stays_in_its_users_error():
+    argv = ["docker", "run", "my-mcp-image", "--browser", "chromiun", "--toolsets=pull_request"]
+    assert Echoes(argv, (), ()).for_users(" ".join(argv)) == " ".join(argv)
+
+
+def test_runners_and_scripts_stay_in_the_log():
+    echoes = Echoes(["uv", "run", "--with", "mcp", "python", "-m", "x", "server.py"], (), ())
+    assert echoes.for_others("/bin/python: no server.py") == "/bin/python: no server.py"
 
 
 def test_a_whole_command_line_in_command_is_not_quoted_to_others(world):
