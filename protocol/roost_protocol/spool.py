@@ -18,6 +18,7 @@ VERSION = 1
 
 _COPY_BYTES = 16 * limits.MIB  # Only the pages that are written take memory.
 _LENGTH_BYTES = 4
+_MFD_CLOEXEC = 1
 
 
 class Spool:
@@ -31,7 +32,7 @@ class Spool:
 
     @classmethod
     def create(cls, stdin: int, stdout: int) -> Spool:
-        files = [os.memfd_create(f"roost-{name}") for name in ("inbox", "outbox", "records")]
+        files = [memory_file(f"roost-{name}") for name in ("inbox", "outbox", "records")]
         os.ftruncate(files[-1], 2 * _COPY_BYTES)
         return cls([stdin, stdout, *files, *(os.pipe() if is_socket(stdin) else ())])
 
@@ -51,6 +52,18 @@ class Spool:
         self._records.close()
         for descriptor in self.descriptors:
             os.close(descriptor)
+
+
+def memory_file(name: str) -> int:
+    """A descriptor that is not inherited. conda's Python, built for an old libc, lacks the call."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(name)
+    import ctypes
+
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def is_socket(descriptor: int) -> bool:

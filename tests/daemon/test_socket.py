@@ -33,7 +33,7 @@ def test_a_second_daemon_is_refused(world):
         (b'{"id":0,"method":"tools.lst"}', 0, Code.METHOD_NOT_FOUND, "'tools.list'"),
         (b'{"id":"","method":"session.start","params":{}}', "", Code.INVALID_PARAMS, "`cwd`"),
         (b'{"id":2,"method":"tools.list"}', 2, Code.UNKNOWN_SESSION, "session.start"),
-        (b'{"id":3,"params":' + b"[" * 100_000, 3, Code.LIMIT, "nested too deeply"),
+        (b'{"id":3,"params":' + b"[" * 2_000_000, 3, Code.LIMIT, "nested too deeply"),
     ],
     ids=lambda value: str(value)[:20],
 )

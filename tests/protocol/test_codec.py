@@ -94,4 +94,4 @@ def test_the_stated_nesting_is_taken_and_far_more_is_refused():
 
     assert len(decode_message(nested(500)).params) == 1000
     with pytest.raises(RoostError, match="within 500 levels"):
-        decode_message(nested(100_000))
+        decode_message(nested(2_000_000))

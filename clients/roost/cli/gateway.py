@@ -24,7 +24,7 @@ from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, LineBuffer, Oversized, salvage_id
 from roost_protocol.ledger import Ledger
-from roost_protocol.spool import VERSION, Spool, is_socket
+from roost_protocol.spool import VERSION, Spool, is_socket, memory_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Relay:
             spool.save(json.dumps(ledger.record(0, 0)).encode())
             os.write(spool.inbox, lines + self._input.partial)
             left = {"version": VERSION, "origin": self._origin, "descriptors": spool.descriptors}
-            file = os.memfd_create("roost-origin")
+            file = memory_file("roost-origin")
             os.pwrite(file, json.dumps(left).encode(), 0)
             with contextlib.suppress(ConnectionError):  # The shell then finds the daemon gone.
                 socket.send_fds(client.socket, [b"\n"], spool.descriptors)

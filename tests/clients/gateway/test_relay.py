@@ -81,6 +81,15 @@ def test_it_outlives_the_daemon(world, version, how):
     assert [call["name"] for call in journal.calls()] == [*["hang"] * 3, "echo", "add_tool"]
 
 
+def test_it_needs_no_memfd_create_of_pythons_own(world):
+    lacking = world.write("site/sitecustomize.py", "import os; vars(os).pop('memfd_create', 0)")
+    world.configure(a=fake())
+    agent = Agent(world, env={"PYTHONPATH": str(lacking.parent)})
+    assert text_of(agent.call("a_echo", text="first")) == "first"
+    end_daemon(world, "kill")
+    assert text_of(agent.call("a_echo", text="back")) == "back"
+
+
 def test_an_idle_gateway_starts_no_daemon_but_follows_the_next(world):
     world.configure(a=fake())
     agent = Agent(world)

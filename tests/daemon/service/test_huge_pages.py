@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from roost_protocol.spool import memory_file
 from roostd.host.huge_pages import HUGE_PAGE_BYTES, reserve_huge_pages
 
 
@@ -10,7 +11,7 @@ from roostd.host.huge_pages import HUGE_PAGE_BYTES, reserve_huge_pages
 @pytest.mark.parametrize("count", [HUGE_PAGE_BYTES, 2 * HUGE_PAGE_BYTES + 1])
 def test_reserving_changes_nothing_that_was_written(before, count):
     data = random.Random(1).randbytes(before + count).replace(b"\0", b"x")
-    with open(os.memfd_create("outbox"), "rb", buffering=0) as file:
+    with open(memory_file("outbox"), "rb", buffering=0) as file:
         os.pwrite(file.fileno(), data[:before], 0)
         reserve_huge_pages(file.fileno(), before, count)
         os.pwrite(file.fileno(), data[before:], before)
