@@ -13,7 +13,7 @@ from roost_protocol import __version__, limits
 from roostd import log
 from roostd.daemon import Daemon
 from roostd.fronts.acceptor import Acceptor
-from roostd.host import cgroups, heritage, memory
+from roostd.host import heritage, memory
 from roostd.host.lock import Lock
 from roostd.host.systemd import Notifier
 from roostd.tasks import Tasks
@@ -41,6 +41,8 @@ async def _serve(listening: socket.socket, lock: Lock, role: Role) -> None:
     daemon = Daemon(listening.getsockname(), lock, role.log_file)
     daemon.spawner.is_replaceable = role.log_file is not None
     if role.owns_cgroup:
+        from roostd.host import cgroups
+
         try:
             daemon.spawner.cgroups = cgroups.Cgroups(cgroups.own_folder())
         except OSError as error:

@@ -152,6 +152,10 @@ class Launch:
         own = (value for name, value in self.env.items() if name not in unnamed)
         return Echoes(self.argv, (self.url, *own, *self.headers.values()), self.baseline.values())
 
+    def prepare_masks(self) -> None:
+        """Does ahead what its first list and events need. A daemon's first takes milliseconds."""
+        _ = self.secrets, self.echoes, self.entry.public
+
     def scrub_output(self, text: str) -> str:
         """What a server has said outside the protocol, for those who use that server."""
         return self.echoes.for_users(self.secrets.scrub_start(text, limits.ERROR_CHARS))

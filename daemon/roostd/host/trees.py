@@ -8,10 +8,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from roostd.host import procfs, tags
-from roostd.host.cgroups import Cgroup
+
+if TYPE_CHECKING:  # Only a daemon under systemd needs it.
+    from roostd.host.cgroups import Cgroup
 
 # What is sent, and how long the tree then has. First nothing: its stdin has just closed.
 _STEPS = ((0, 2.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 5.0))
@@ -44,7 +46,7 @@ class Process(NamedTuple):
 class _Question(NamedTuple):
     tags: range
     known: Iterable[Process]
-    cgroup: Cgroup | None
+    cgroup: "Cgroup | None"
     answer: asyncio.Future[set[Process]]
 
 
@@ -62,7 +64,7 @@ class Trees:
         tags: range,
         known: Iterable[Process] = (),
         ask_to_exit: Callable[[], None] = lambda: None,
-        cgroup: Cgroup | None = None,
+        cgroup: "Cgroup | None" = None,
     ) -> bool:
         """Asks and waits, then terminates, then kills. False if something outlasted even that."""
         members = set(known)
@@ -92,7 +94,7 @@ class Trees:
                     _send(signal.SIGKILL, others)
                     await asyncio.sleep(0.002)
 
-    async def _escalate(self, tags: range, members: set[Process], cgroup: Cgroup | None) -> bool:
+    async def _escalate(self, tags: range, members: set[Process], cgroup: "Cgroup | None") -> bool:
         for signal_number, seconds in _STEPS:
             deadline = time.monotonic() + seconds
             signalled: set[Process] = set()
@@ -111,7 +113,7 @@ class Trees:
         return False
 
     async def _members(
-        self, tags: range, known: Iterable[Process], cgroup: Cgroup | None = None
+        self, tags: range, known: Iterable[Process], cgroup: "Cgroup | None" = None
     ) -> set[Process]:
         answer: asyncio.Future[set[Process]] = self._loop.create_future()
         self._questions.append(_Question(tags, known, cgroup, answer))

@@ -41,6 +41,7 @@ class Run:
     async def open(self, on_late: Callable[[str], None], *, may_probe: bool) -> Introduction:
         """Starts the server and shakes hands. Raises Refused or NoReply."""
         await self.channel.open()  # Waiting for its turn to be spawned is not the server's time.
+        self._launch().prepare_masks()  # While the server is busy starting.
         opening = shake_hands(self.client, self._launch().entry.keys.protocol, may_probe=may_probe)
         introduction = self.client.introduction = await self._step(opening, "initialize", on_late)
         if self._catalog is None or self._catalog.introduction != introduction:

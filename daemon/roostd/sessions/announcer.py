@@ -26,6 +26,7 @@ _NO_TOOLS = Raw(b"[]")
 _BYTES_PER_SECOND = 1024 * 1024
 _SHORTEST_GAP_SECONDS = 0.25
 _BURST_SECONDS = 2.5
+_YIELD_SECONDS = 0.004
 
 
 class Subject(Protocol):
@@ -102,6 +103,8 @@ class Announcer:
         """Changes that come close together are announced together."""
         if self._timer is None:
             loop, pause = asyncio.get_running_loop(), self._quiet_until - time.monotonic()
+            if self.warm.is_set():  # Nobody waits for it, so a server that is starting goes first.
+                pause = max(pause, _YIELD_SECONDS)
             is_due = pause <= 0
             self._timer = (
                 loop.call_soon(self._announce) if is_due else loop.call_later(pause, self._announce)
