@@ -14,6 +14,7 @@ from measure.bench.hosts import HERE, Host, McpHub, Mcporter, RoostGateway, Roos
 
 MIB = 1024 * 1024
 ROUNDS = 3
+CALL_ROUNDS = 9  # Where the kernel puts a new process moves its small call by a quarter.
 IDLE_SECONDS = 10
 SECTIONS = ("calls", "cli", "cold", "idle", "http", "daemon", "windows")
 
@@ -21,13 +22,13 @@ SECTIONS = ("calls", "cli", "cold", "idle", "http", "daemon", "windows")
 def calls(kinds):
     """Hosts take turns, so that a slow spell of the machine falls on all of them."""
     rounds = {kind.name: [] for kind in kinds}
-    for _ in range(ROUNDS):
+    for _ in range(CALL_ROUNDS):
         for kind in kinds:
             with kind() as host:
                 channel = host.connect()
-                throughput = channel.calls_per_second(0.5) and channel.calls_per_second()
-                latency = load.median_ms(channel.caller("echo", text="hi"))
-                large = load.median_ms(channel.caller("big", size=8 * MIB))
+                throughput = channel.calls_per_second(0.3) and channel.calls_per_second(0.6)
+                latency = load.median_ms(channel.caller("echo", text="hi"), 0.5)
+                large = load.median_ms(channel.caller("big", size=8 * MIB), 0.4)
             rounds[kind.name].append((latency, throughput, large))
     return {
         name: dict(
