@@ -8,6 +8,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from roostd.config.launch import Launch
 from roostd.servers import network
 from roostd.servers.auth.challenge import Challenge, parse_challenge
 from roostd.servers.auth.credentials import Credentials, Proof
@@ -22,7 +23,9 @@ class Endpoint:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._http: aiohttp.ClientSession | None = None
-        self._prepare = functools.lru_cache(maxsize=16)(_prepare)
+        # Most requests have both in common with the one before.
+        self._address = functools.lru_cache(maxsize=2)(_address)
+        self._headers = functools.lru_cache(maxsize=4)(_headers)
 
     @property
     def url(self) -> str:
@@ -89,26 +92,28 @@ class Endpoint:
     ) -> Awaitable[aiohttp.ClientResponse]:
         """aiohttp repeats a GET or DELETE on a stale connection, and never a POST."""
         assert self._http
-        address, headers = self._prepare(proof, method, url, *own_headers.items())
+        address = self._address(proof.launch, url)
+        headers = self._headers(proof, method, *own_headers.items())
         data = body and aiohttp.BytesPayload(body, content_type="application/json")
         return self._http.request(
             method, address, data=data, headers=headers, allow_redirects=False
         )
 
 
-def _prepare(
-    proof: Proof, method: str, url: str | None, *own_headers: tuple[str, str]
-) -> tuple[URL, CIMultiDict[str]]:
-    """A request's address and headers, which most calls have in common with the one before."""
-    address = network.exact_url(url or proof.launch.url)
+def _address(launch: Launch, url: str | None) -> URL:
+    address = network.exact_url(url or launch.url)
     if address.user or address.password:  # A server could echo them as they are sent.
         pair = f"{address.user or ''}:{address.password or ''}".encode("latin-1", "replace")
-        proof.launch.secrets.remember(base64.b64encode(pair).decode())
+        launch.secrets.remember(base64.b64encode(pair).decode())
+    return address
+
+
+def _headers(proof: Proof, method: str, *own: tuple[str, str]) -> CIMultiDict[str]:
     headers = CIMultiDict(proof.headers)
     headers["Accept"] = EVENT_STREAM if method == "GET" else _EITHER
     headers.popall("Content-Type", None)  # The body brings its own.
-    headers.update(own_headers)
-    return address, headers
+    headers.update(own)
+    return headers
 
 
 def challenge_of(response: aiohttp.ClientResponse) -> Challenge:
