@@ -1,5 +1,6 @@
 """Keeps an entry's values out of what its server says, since any of them could be a password."""
 
+import functools
 from collections.abc import Iterable, Sequence
 
 from roost_protocol import limits
@@ -30,3 +31,7 @@ class Echoes:
     def for_others(self, text: str, most: int = limits.ERROR_CHARS) -> str:
         """For the daemon's log and other sessions' events. It makes no guess at what is secret."""
         return self._withheld.scrub_start(text, most)[:most] if self._withheld else MASK
+
+
+# Each session has its own launch of an entry, and these are mostly alike.
+echoes_of = functools.lru_cache(maxsize=256)(Echoes)

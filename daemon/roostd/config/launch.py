@@ -13,7 +13,7 @@ import msgspec
 from roost_protocol import limits
 from roostd.config import runners
 from roostd.config.confinement import Confinement
-from roostd.config.echoes import Echoes
+from roostd.config.echoes import Echoes, echoes_of
 from roostd.config.entries import Entry
 from roostd.config.environment import Environment, parse_dotenv
 from roostd.config.expansion import Argv, Expansion
@@ -150,7 +150,8 @@ class Launch:
     def echoes(self) -> Echoes:
         unnamed = self._inherited if self.entry.keys.inherit_env is True else ()
         own = (value for name, value in self.env.items() if name not in unnamed)
-        return Echoes(self.argv, (self.url, *own, *self.headers.values()), self.baseline.values())
+        values = self.url, *own, *self.headers.values()
+        return echoes_of(self.argv, values, tuple(self.baseline.values()))
 
     def prepare_masks(self) -> None:
         """Does ahead what its first list and events need. A daemon's first takes milliseconds."""
