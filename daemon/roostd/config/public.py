@@ -62,14 +62,14 @@ def withheld_words(argv: Sequence[str], values: Iterable[str]) -> Iterator[str]:
             yield from _pieces(_split_command(argument)[2])
         elif index != operand or not _is_package(argument):
             text = value if _FLAG.fullmatch(flag) else argument
-            yield from _pieces(text, is_script=runners.is_script(argv, index))
+            yield from _pieces(text, may_be_prose=not runners.is_script(argv, index))
     for value in values:
         yield from _pieces(value)
 
 
-def _pieces(text: str, *, is_script: bool = True) -> Iterator[str]:
+def _pieces(text: str, *, may_be_prose: bool = False) -> Iterator[str]:
     words = _WORD.findall(text)
-    if not is_script and len(words) >= _PROSE_WORDS and " -" not in text:
+    if may_be_prose and len(words) >= _PROSE_WORDS and " -" not in text:
         words = [word for word in words if not word.rstrip(".:!?").isalpha()]
     if not _URL.fullmatch(text):
         yield from _unless_plain([text])
@@ -80,8 +80,9 @@ def _pieces(text: str, *, is_script: bool = True) -> Iterator[str]:
             continue
         yield from _unless_plain([word])
         for part in _unless_plain(word.split(":")):
-            is_joined = part.startswith("-")  # As in `-aSECRET`.
-            yield from (part, part[2:] * is_joined, *_unless_plain(_PART.findall(part)))
+            yield from (part, *_unless_plain(_PART.findall(part)))
+            if part.startswith("-"):  # As in `-aSECRET`.
+                yield part[2:]
 
 
 def _unless_plain(words: Iterable[str]) -> Iterator[str]:

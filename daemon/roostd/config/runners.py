@@ -139,15 +139,22 @@ def own_arguments(argv: Sequence[str]) -> int:
     operand = 0
     for index in range(len(argv)):
         name = _program_name(argv, index)
-        if index >= operand and _RUNNER.fullmatch(name):
-            is_wrapped = argv[index - 1] == "--" or _WRAPPER.fullmatch(_program_name(argv, operand))
-            if index == operand or is_wrapped or _NEVER_A_VALUE.fullmatch(name):
-                operand = _operand(argv, index + 1)
+        is_runner_here = index >= operand and is_runner(name)
+        if is_runner_here and (_NEVER_A_VALUE.fullmatch(name) or _is_run(argv, operand, index)):
+            operand = _operand(argv, index + 1)
     return min(operand, len(argv) - 1)
 
 
 def is_runner(name: str) -> bool:
     return _RUNNER.fullmatch(name) is not None
+
+
+def _is_run(argv: Sequence[str], program: int, index: int) -> bool:
+    """Whether the word at `index` is that program, or the one that it goes on to run."""
+    if index == program or argv[index - 1] == "--":
+        return True
+    are_options = all(argv[at][:1] in "-0123456789" for at in range(program + 1, index))
+    return are_options and _WRAPPER.fullmatch(_program_name(argv, program)) is not None
 
 
 def _program_name(argv: Sequence[str], index: int) -> str:

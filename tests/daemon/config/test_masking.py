@@ -407,13 +407,15 @@ def test_the_words_of_a_prompt_are_not_withheld_one_by_one():
     assert echoes.for_others(f"last output: 4711, {prompt}") == "last output: ***, ***"
 
 
-@pytest.mark.parametrize("command", ["server", "python srv.py", "op run -- npx -y pkg"])
+@pytest.mark.parametrize(
+    "command", ["server", "nice server", "python srv.py", "op run -- npx -y pkg"]
+)
 @pytest.mark.parametrize("rest", ["--lang go --login %s", "-p %s --lang python", "node %s"])
 def test_a_runners_name_among_a_servers_arguments_unmasks_nothing(configured, command, rest):
     program, *args = f"{command} {rest % SECRET}".split()
     entry = configured({"command": program, "args": args}).entry
     assert SECRET not in str((entry.shown, entry.public))
-    assert command == "server" or command.split()[-1] in entry.public.args
+    assert command.split()[-1] in (entry.public.command, *entry.public.args)
 
 
 @pytest.mark.parametrize(
