@@ -151,6 +151,35 @@ def test_doctor_names_the_files_that_have_servers_to_move(world):
     assert str(file) not in world.cli("doctor").stdout
 
 
+def test_an_entry_whose_definition_is_removed_is_named_until_it_is_mended(world):
+    file = give(world, "claude", {"db": fake(), "spare": fake("--spare")})
+    give(world, "codex", {"db": fake("--other")})
+    before = snapshot(world)
+    world.cli("setup", "--yes")
+    world.cli("add", "own", "--", "sh")
+    assert "entry" not in world.cli("remove", "own").stderr
+
+    warning = world.cli("remove", "db").stderr
+    assert f"Claude Code's entry 'db' in {file}" in warning and "Codex" not in warning
+    found = world.cli("doctor", status=2).stdout
+    assert f"fault {file}: Claude Code's entry 'db' cannot start" in found
+    shown = world.cli("setup").stdout
+    assert "broken   db: " in shown and "done     spare: " in shown
+    assert all("`roost setup --undo claude`" in each for each in (warning, found, shown))
+
+    world.configure()
+    assert "Codex's entry 'db' cannot start" in world.cli("status").stderr
+    world.cli("setup", "--undo")
+    world.cli("doctor")
+    assert before.items() <= snapshot(world).items()
+
+
+def test_a_damaged_record_of_setup_does_not_stop_a_removal(world):
+    world.configure(db=fake())
+    world.write(".local/state/roost/setup.json", "{")
+    assert "Removed db" in world.cli("remove", "db").stdout
+
+
 @pytest.mark.parametrize("words", [["claud"], ["--undo", "--everywhere"]])
 def test_a_mistaken_command_line_is_refused(world, words):
     assert "roost: " in world.cli("setup", *words, status=2).stderr

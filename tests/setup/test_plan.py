@@ -306,3 +306,56 @@ def test_an_added_entry_has_a_name_that_every_agent_takes(world):
     added = entries(world, "codex")
     assert (added["io-github-x"]["args"][1], added["my-db"]["args"]) == ("io.github/x", ["one"])
     assert not plan(world, everywhere=True).moves
+
+
+def faults(world):
+    return {step.name: step.reason for step in plan(world).steps if step.remedy}
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("content", [None, "{}", "{ torn"])
+def test_an_entry_is_broken_once_its_own_file_lacks_the_definition(world, agent, content):
+    give(world, agent, {"db": PROGRAM})
+    move(world)
+    assert not faults(world)
+    world.write(".agents/mcp.json", {"db": PROGRAM})
+    world.user_file.write_text(content) if content else world.user_file.unlink()
+    assert str(world.user_file) in faults(world)["db"]
+
+
+def test_a_local_entry_is_broken_once_the_project_drops_its_server(world):
+    file = world.write("project/.mcp.json", {"mcpServers": {"db": PROGRAM}})
+    git(world.project, "init")
+    approval = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["db"]}
+    give(world, "claude", {}, projects={str(world.project): approval})
+    move(world)
+    assert not faults(world)
+    world.configure(db=PROGRAM)
+    file.unlink()
+    assert str(world.project) in faults(world)["db"]
+
+
+def test_an_entry_written_by_hand_is_broken_only_if_that_is_certain(world):
+    def runs(*words, **more):
+        return {"command": "roost", "args": ["mcp", *words], **more}
+
+    world.configure(users=PROGRAM)
+    world.write("project/.mcp.json", {"projects": PROGRAM})
+    other = world.write("other/mcp/mcp.json", {"others": PROGRAM})
+    sound = [
+        runs(),
+        runs("users"),
+        runs("projects"),
+        runs("others", f"--config={other}"),
+        runs("others", "--config", "../other/mcp/mcp.json"),
+        runs("others", "--config", "${env:FILE}"),
+        runs("others", "--config", "~/other/mcp/mcp.json"),
+        runs("others", "--config", "\0\ud800"),
+        runs("others", env={"XDG_CONFIG_HOME": str(world.home / "other")}),
+        runs("others", cwd=str(other.parent)),
+        runs("gone", disabled=True),
+        {"command": "env", "args": ["-C", str(other.parent), "roost", "mcp", "others"]},
+    ]
+    broken = {"gone": runs("gone"), "moved": runs("users", command="/gone/roost")}
+    give(world, "cursor", {f"s{n}": entry for n, entry in enumerate(sound)} | broken)
+    assert faults(world).keys() == broken.keys()

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, styled, write_json
 from roost.cli.service import unit_command
-from roost.cli.setup import not_behind_roost
+from roost.cli.setup import agents_steps, broken_entries, not_behind_roost
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
 from roost.dial import RESTART_COMMAND, unit_folder
@@ -44,7 +44,9 @@ def run(options: Namespace) -> int:
                 )
             params = session_params({"config": options.config}, client.env)
             findings += client.request("config.check", **params)["findings"]
-            for file, phrase in [] if options.config else not_behind_roost(client):
+            steps = [] if options.config else agents_steps(client)
+            findings += (_finding("fault", *broken) for broken in broken_entries(steps))
+            for file, phrase in not_behind_roost(steps):
                 findings.append(_finding("note", file, phrase, _SETUP_REMEDY))
     except RoostError as error:
         findings.append(_finding("fault", "daemon", error.message, _DAEMON_REMEDY))

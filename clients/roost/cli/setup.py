@@ -6,7 +6,7 @@ import os
 import sys
 from argparse import Namespace
 
-from roost.cli.output import BOLD, DIM, GREEN, YELLOW, agrees, note, styled, write_json
+from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, agrees, note, styled, write_json
 from roost.cli.progress import Progress
 from roost.cli.shared import usage_error
 from roost.client import Client
@@ -18,7 +18,7 @@ from roost_protocol.text import count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from roost.exchange import Json
 
@@ -56,25 +56,43 @@ def run(options: Namespace) -> int:
     return 2 if report["problems"] else 0
 
 
-def not_behind_roost(client: Client) -> list[tuple[str, str]]:
-    """Each agent's file that has servers which `roost setup` could move, and a phrase for them."""
+def agents_steps(client: Client) -> list[Json]:
+    """What `roost setup` would say of each of the agents' entries."""
     try:
-        report = client.request("setup.plan", **_about(client))
+        steps: list[Json] = client.request("setup.plan", **_about(client))["steps"]
     except RoostError:  # A fault of Roost's own files, which the caller reports.
         return []
-    found = []
-    for (title, file), steps in _grouped(_changes(report), "agent_title", "file").items():
-        names = ", ".join(dict.fromkeys(step["name"] for step in steps))
-        found.append((file, f"{title} starts these itself: {names}"))
-    return found
+    return steps
+
+
+def not_behind_roost(steps: list[Json]) -> Iterator[tuple[str, str]]:
+    """Each agent's file that has servers which `roost setup` could move, and a phrase for them."""
+    movable = (step for step in steps if step["action"] in _VERBS)
+    for (title, file), group in _grouped(movable, "agent_title", "file").items():
+        names = ", ".join(dict.fromkeys(step["name"] for step in group))
+        yield file, f"{title} starts these itself: {names}"
+
+
+def broken_entries(steps: list[Json]) -> Iterator[tuple[str, str, str]]:
+    """The file, the fault and the remedy of each entry that runs Roost in vain."""
+    for step in filter(_remedy, steps):
+        fault = f"{step['agent_title']}'s entry '{step['name']}' cannot start: {step['reason']}"
+        yield step["file"], fault, _remedy(step)
 
 
 def suggest_setup(client: Client) -> None:
     """For a `roost status` that has no server to show."""
-    if found := not_behind_roost(client):
+    steps = agents_steps(client)
+    for file, fault, remedy in broken_entries(steps):
+        note(f"{short_path(file)}: {one_line(fault)}. {remedy}")
+    if found := list(not_behind_roost(steps)):
         note("Your agents have servers that `roost setup` can move behind Roost:")
         for file, phrase in found:
             note(f"  {short_path(file)}: {one_line(phrase)}")
+
+
+def _remedy(step: Json) -> str:
+    return step.get("remedy") or ""  # An older daemon gives none.
 
 
 def _about(client: Client) -> Json:
@@ -131,7 +149,8 @@ def _describe_plan(report: Json) -> str:
     if not steps:
         return "Found no server in any agent's files. `roost add` gives Roost one of its own."
     if not changes:
-        return f"{_listing(steps, _VERBS)}\nNothing to change."
+        verdict = "Nothing to move." if any(map(_remedy, steps)) else "Nothing to change."
+        return f"{_listing(steps, _VERBS)}\n{verdict}"
     files = dict.fromkeys(
         step["defined_in"] for step in changes if step["defined_in"] != step["file"]
     )
@@ -175,7 +194,10 @@ def _listing(steps: list[Json], verbs: dict[str, str]) -> str:
         by_outcome = _grouped(group, "action", "reason")
         for action, reason in sorted(by_outcome, key=lambda key: key[0] == "leave"):
             names = ", ".join(map(_name, by_outcome[action, reason]))
-            if action == "keep":
+            remedy = _remedy(by_outcome[action, reason][0])
+            if remedy:
+                verb, names = styled("broken  ", RED), f"{names}: {reason}. {remedy}"
+            elif action == "keep":
                 verb, names = styled("done    ", DIM), f"{names}: already behind Roost"
             elif action == "leave":
                 verb, names = styled("leave   ", YELLOW), f"{names}: {reason}"

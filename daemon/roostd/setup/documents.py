@@ -172,7 +172,7 @@ def value_at(value: Any, *path: str) -> Any:
     return value
 
 
-def object_at(document: Document, *path: str) -> Document:
+def object_at(document: object, *path: str) -> Document:
     value = value_at(document, *path)
     return value if isinstance(value, dict) else {}
 

@@ -20,8 +20,9 @@ from roostd.config.locations import Locations, Source
 from roostd.setup import exposure
 from roostd.setup.agents import AGENTS, Agent
 from roostd.setup.documents import Document, value_at
+from roostd.setup.faults import fault_of
 from roostd.setup.shelves import Definition, Shelves
-from roostd.setup.stand_ins import command_line, roost_arguments, runs_roost, served_by, stand_in
+from roostd.setup.stand_ins import roost_arguments, runs_roost, served_by, stand_in
 from roostd.setup.survey import Found, Survey, Unreadable
 from roostd.setup.translation import Stays, definition_of, meaning
 
@@ -109,18 +110,24 @@ class Plan:
         )
         if found.is_in_project_file and has_local_twin:
             return  # The agent does not use it.
-        if runs_roost(found.entry):
-            program = command_line(found.entry)[0]
-            if os.path.isabs(program) and not os.path.exists(program):
-                reason = f"{program} is gone; run `roost setup --undo`, and then set up again"
-                self.steps.append(step_for(found, "leave", reason))
-            else:
-                self.steps.append(step_for(found, "keep"))
-            return
         try:
-            self._add(self._move(found, namesakes))
+            if runs_roost(found.entry):
+                self.steps.append(self._review(found))
+            else:
+                self._add(self._move(found, namesakes))
         except (Stays, Unreadable) as error:
             self.steps.append(step_for(found, "leave", str(error)))
+
+    def _review(self, found: Found) -> SetupStep:
+        """An entry that runs Roost is at fault only if its agent would start it."""
+        if (fault := fault_of(found, self.survey)) is None:
+            return step_for(found, "keep")
+        self._check_is_enabled(found)
+        if found.is_in_project_file:
+            self._check_is_approved(found)
+        step = step_for(found, "leave", fault.cause)
+        step.remedy = f"{fault.remedy}."
+        return step
 
     def _add(self, move: Move) -> None:
         self.steps.append(move.step)
@@ -132,10 +139,7 @@ class Plan:
         agent, entry = found.agent, found.entry
         if not isinstance(entry, dict):
             raise Stays("it is not an object")
-        if entry.get("enabled") is False or entry.get("disabled") is True:
-            raise Stays("it is marked as disabled")
-        if objection := self.survey.consent(agent).objection(found.name, found.project):
-            raise Stays(objection)
+        self._check_is_enabled(found)
         written = definition_of(agent, entry, found.file)
         if twin := next((each for each in namesakes if _are_merged(found, each)), None):
             raise Stays(f"{agent.title} merges it with the entry in {twin.file}")
@@ -176,6 +180,12 @@ class Plan:
         return self._switch(
             step_for(found, "move"), place, entry, Definition(in_project[0]), needs_trust=True
         )
+
+    def _check_is_enabled(self, found: Found) -> None:
+        if value_at(found.entry, "enabled") is False or value_at(found.entry, "disabled") is True:
+            raise Stays("it is marked as disabled")
+        if objection := self.survey.consent(found.agent).objection(found.name, found.project):
+            raise Stays(objection)
 
     def _check_is_editable(self, found: Found) -> None:
         if reason := self._why_not_editable(found.file):

@@ -100,7 +100,9 @@ def served_by(entry: object) -> tuple[str | None, str | None]:
     argv = command_line(entry)
     words = argv[argv.index("mcp") + 1 :] if "mcp" in argv else []
     name = words[0] if words and not words[0].startswith("-") else None
-    return name, words[words.index("--config") + 1] if "--config" in words[:-1] else None
+    if "--config" in words[:-1]:
+        return name, words[words.index("--config") + 1]
+    return name, next((w.partition("=")[2] for w in words if w.startswith("--config=")), None)
 
 
 def _texts_of(keys: Keys) -> list[str]:

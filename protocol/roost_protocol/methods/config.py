@@ -33,7 +33,10 @@ class AddServer(AboutServer, kw_only=True):
 
 
 class RemoveServer(AboutServer):
-    """Removes the entry in force. `uncovered` names the file whose entry now applies, if any."""
+    """Removes the entry in force. `uncovered` names the file whose entry now applies, if any.
+
+    `notes` names the agents' entries that `setup.apply` made run it.
+    """
 
     method = "servers.remove"
     result = Edited

@@ -8,7 +8,10 @@ from roost_protocol.methods.base import Params
 
 
 class SetupStep(Struct, kw_only=True):
-    """What happens to one entry of one agent. `keep` is for one that already runs Roost."""
+    """What happens to one entry of one agent. `keep` is for one that already runs Roost.
+
+    One that runs Roost but cannot start is left, and has a `remedy`.
+    """
 
     id: str = ""
     agent: str
@@ -18,6 +21,7 @@ class SetupStep(Struct, kw_only=True):
     name: str
     action: Literal["move", "add", "keep", "leave", "restore", "remove"]
     reason: str | None = None
+    remedy: str | None = None
     # Where Roost keeps the server's definition, and under which name.
     defined_in: str | None = None
     defined_as: str | None = None

@@ -43,9 +43,11 @@ async def add_server(request: Request, params: AddServer) -> Edited:
 @handler
 async def remove_server(request: Request, params: RemoveServer) -> Edited:
     from roostd.config import edits
+    from roostd.setup.faults import left_without
 
     config, entry = _in_force(request, params)
     edited = await _edit(request, lambda: edits.remove(config, entry))
+    edited.notes += await asyncio.to_thread(left_without, entry, config.locations.state)
     if entry.keys.url:
         from roostd.servers.auth.logout import notes_on_removal
 
