@@ -87,6 +87,41 @@ def test_add_refuses_what_makes_no_entry(world):
     assert not world.user_file.exists()
 
 
+@pytest.mark.parametrize(
+    ("word", "advice"),
+    [
+        ("sh -c @scope/name", "Leave out the quotes"),
+        ("sh tools/server", "Leave out the quotes"),
+        ("./server --stdio", "Leave out the quotes"),
+        ("sh -c https://mcp.example/", "Leave out the quotes"),
+        ("localhost:9/mcp", "http://"),
+        ("localhost/mcp", "http://"),
+        ("127.0.0.1:9", "http://"),
+        ("[::1]:9/mcp", "http://"),
+        ("mcp.example/mcp", "https://"),
+    ],
+)
+def test_add_refuses_a_command_line_or_an_address_in_a_programs_place(world, word, advice):
+    refusal = world.cli("add", "x", "--", word, status=2).stderr
+    assert advice in refusal and not world.user_file.exists()
+
+
+@pytest.mark.parametrize("path", ["my tools/run it", "a.b/server", "unbuilt/server", ".venv/bin/x"])
+def test_add_takes_a_path_that_is_odd_or_not_built_yet(world, path):
+    world.write("project/my tools/run it", "").chmod(0o755)
+    (world.project / "a.b").mkdir()
+    world.trust()
+    world.cli("add", "x", path)
+    saved = json.loads(world.user_file.read_text())["mcpServers"]["x"]
+    assert saved == {"command": str(world.project / path)}
+
+
+def test_an_address_that_is_written_as_a_command_is_named_as_one(world):
+    world.configure(x={"command": "localhost:9/mcp"})
+    assert has(findings(world, status=2), "fault x", "looks like an address", '"url"')
+    assert "http://" in world.cli("add", "y", "localhost:9", "-H", "A: b", status=2).stderr
+
+
 def test_trust_shows_grants_and_revokes(world):
     entry = fake("two words", "\x1b[2K\nhidden", env={"K": "${HOME}"}, inherit_env=["AWS_*"])
     world.write("project/.mcp.json", {"mcpServers": {"f": entry}})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
 from argparse import Namespace
@@ -102,12 +103,14 @@ def _report(options: Namespace, result: Json, summary: str) -> int:
 
 def _entry(options: Namespace) -> Json:
     words, url = options.words + options.command_line, options.url
-    if len(words) == 1 and "://" in words[0] and not url:
+    if len(words) == 1 and re.match(r"\s*\S*://", words[0]) and not url:
         url = words.pop()
     if bool(words) == bool(url):
         raise usage_error("Give a command or a URL: roost add NAME (-- COMMAND [ARG ...] | URL)")
     if options.env if url else options.header:
-        raise usage_error("--env goes with a command, and --header with a URL.")
+        raise usage_error(
+            "--env goes with a command, and --header with an http:// or https:// URL."
+        )
     # Other hosts read the same files, and some need "type" to recognise a URL.
     entry = {"type": "http", "url": url} if url else {"command": words[0], "args": words[1:]}
     entry |= {
@@ -133,7 +136,7 @@ def _anchor_paths(entry: Json, project: str, *, is_projects: bool) -> None:
         if not is_at_root and not os.path.isabs(folder) and os.path.isdir(folder):
             entry["cwd"] = anchored(folder)
         return
-    if "/" in entry["command"] and entry["command"][0] not in "/~${":
+    if _is_relative_path(entry["command"]):
         entry["command"] = anchored(entry["command"])
     arguments = entry.get("args", [])
     for index, (flag, word) in enumerate(zip(["", *arguments], arguments, strict=False)):
@@ -142,6 +145,14 @@ def _anchor_paths(entry: Json, project: str, *, is_projects: bool) -> None:
         is_path = names_a_folder or (path != "." and flag != "-m" and ("/" in path or "." in path))
         if is_path and not os.path.isabs(path) and os.path.exists(path):
             arguments[index] = option + equals + anchored(path)
+
+
+def _is_relative_path(command: str) -> bool:
+    """An address, a placeholder or a whole command line may have a slash too."""
+    folder, slash, _ = command.partition("/")
+    return bool(
+        slash and (os.path.isdir(folder) or re.fullmatch(r"(?!localhost$)\.?[\w-]+", folder))
+    )
 
 
 def _pairs(words: list[str], separator: str, form: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from roostd.config.entries import Entry, parse_entries, servers_under, wrappers_
 from roostd.config.files import unwatched, writing
 from roostd.config.loader import Config
 from roostd.config.locations import Source
-from roostd.config.problems import Malformed
+from roostd.config.problems import Malformed, NotAProgram
 from roostd.config.rewriting import rewrite
 from roostd.config.stashing import Stash
 
@@ -32,6 +32,8 @@ def add(
     given = Entry(name, source, entry)
     if problem := given.problem if name.strip() else "it needs a name.":
         raise RoostError(Code.CONFIG, f"Cannot add '{name}': {problem}")
+    if isinstance(slip := config.problem_with(given), NotAProgram):
+        raise RoostError(Code.CONFIG, f"Cannot add '{name}': {slip.cause}. {slip.when_typed}.")
     notes: list[str] = []
 
     def change(text: str) -> str:

@@ -129,6 +129,10 @@ class Config:
             previous=self if only_edits else None,
         )
 
+    def problem_with(self, entry: Entry) -> Problem | None:
+        """What would keep a new entry from starting, once it is trusted."""
+        return Launch(entry, self._environment, self.locations, Files(unwatched), True).problem
+
     def hint_for(self, is_meant: Callable[[Iterable[str]], object]) -> str:
         """Why a server is missing, as a sentence; or nothing. `is_meant` tests servers' names."""
         if is_meant(self.untrusted_servers):

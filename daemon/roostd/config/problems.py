@@ -24,6 +24,14 @@ class NeedsTrust(BadEntry):
     """An entry cannot be used until the user has run `roost trust`."""
 
 
+class NotAProgram(BadEntry):
+    """A `command` that is something else. `when_typed` is the remedy for `roost add`."""
+
+    def __init__(self, cause: str, remedy: str, when_typed: str) -> None:
+        super().__init__(cause, remedy)
+        self.when_typed = when_typed
+
+
 class Malformed(Problem):
     """A whole file cannot be used."""
 

@@ -2,9 +2,17 @@
 
 import os
 
+from roostd import regex
 from roostd.config.entries import Entry
 from roostd.config.environment import Environment, is_executable
-from roostd.config.problems import BadEntry
+from roostd.config.problems import BadEntry, NotAProgram
+
+# A bare name with a dot, such as server.py, is no host unless a port or a path follows.
+_ADDRESS = regex.lazy(
+    r"(?:https?://|(?:[\w.-]++|\[[\w:]++\]):\d++(?:/|\Z)|localhost(?:/|\Z)"
+    r"|(?:[\w-]++\.)++[\w-]++/)"
+)
+_SCHEMES = "https://, or http:// for this machine"
 
 
 def find_program(
@@ -25,9 +33,16 @@ def find_program(
     program, _, rest = command.partition(" ")
     is_program = "/" not in program or is_executable(os.path.join(cwd, program))
     if rest and (is_program or " -" in command):
-        raise BadEntry(
+        raise NotAProgram(
             f'command "{shown}" was not found, and looks like a whole command line',
             'Put the program in "command" and the rest in "args"',
+            "Leave out the quotes around it",
+        )
+    if _ADDRESS.match(command) and not os.path.isdir(os.path.join(cwd, command.split("/")[0])):
+        raise NotAProgram(
+            f'command "{shown}" was not found, and looks like an address',
+            f'Put it in "url", starting with {_SCHEMES}',
+            f"Start it with {_SCHEMES}",
         )
     place = f" on PATH ({search_path})"
     if "/" in command:  # The folder as written: a variable in it may be a secret.
