@@ -52,6 +52,19 @@ def test_what_is_found_and_in_which_order(world):
     assert len(found(peer, "shop", limit=3)) == 3
 
 
+def test_a_rare_synonym_counts_for_less_than_the_common_word_that_was_typed(world):
+    typed = [f"erase_{thing}" for thing in ("row", "table", "index", "user")]
+    others = [f"other_{number}" for number in range(5)]
+    world.configure(a=world.fake_with(["delete_row", "remove_or_delete", *typed, *others]))
+    assert found(world.wire_session(), "erase")[:4] == typed
+
+
+def test_the_manuals_query_finds_the_tools_that_read_files(world):
+    world.configure(files={"command": "mcp-server-filesystem", "args": [str(world.project)]})
+    best = found(world.wire_session(), "read a file", limit=4)
+    assert "read_text_file" in best and all(name.startswith("read_") for name in best), best
+
+
 def test_a_tools_full_name_comes_first(world):
     rival = tool("mcp_a_get_get", "Get mcp a get.")
     world.configure(a=world.fake_with([rival, "get", *"pqrstu"]))

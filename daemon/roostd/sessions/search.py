@@ -1,8 +1,11 @@
 """Tool search: BM25 with stemming, on SQLite's FTS5."""
 
 import asyncio
+import heapq
+import math
 import re
 import sqlite3
+from collections import defaultdict
 
 from roost_protocol import schemas
 from roostd.mcp import wire
@@ -17,6 +20,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n\n")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Japanese and Chinese have no spaces, so each character counts as a word.
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
+_SYNONYM_SHARE = 0.5
 _MOST_WORDS = 32
 _KEPT_INDEXES = 4
 
@@ -71,16 +75,31 @@ class Index:
         text = _spaced(_with_humps_split(query[:2000])).lower()
         words = dict.fromkeys(re.findall(r"[^\W_]+", text))
         wanted = ([word for word in words if word not in _STOP_WORDS] or list(words))[:_MOST_WORDS]
-        if not wanted:
-            return []
-        synonyms = {other for word in wanted for other in _GROUP_OF.get(word, ())} - set(wanted)
-        # FTS5 has no weights for terms, but it counts one that is given twice double.
-        terms = [*wanted, *wanted, *sorted(synonyms)] if synonyms else wanted
-        rows = self._database.execute(
-            f"SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY {_RANK}, rowid LIMIT ?",
-            (" OR ".join(f'"{term}"' for term in terms), limit),
-        )
-        return [self._routes[number] for (number,) in rows]
+        totals: defaultdict[int, float] = defaultdict(float)
+        for word in wanted:
+            synonyms = [other for other in _GROUP_OF.get(word, ()) if other not in wanted]
+            for number, score in self._best_scores(word, synonyms).items():
+                totals[number] += score
+        best = heapq.nlargest(limit, sorted(totals), key=totals.__getitem__)
+        return [self._routes[number] for number in best]
+
+    def _best_scores(self, word: str, synonyms: list[str]) -> dict[int, float]:
+        """A tool scores by the word or by one synonym, which is never taken as rarer than it."""
+        scores = self._scores(word)
+        rarity = self._rarity(len(scores))
+        for others in map(self._scores, synonyms):
+            share = _SYNONYM_SHARE * min(1, rarity / self._rarity(len(others)))
+            for number, score in others.items():
+                scores[number] = max(scores.get(number, 0), share * score)
+        return scores
+
+    def _scores(self, term: str) -> dict[int, float]:
+        query = f"SELECT rowid, -{_RANK} FROM tools WHERE tools MATCH ?"
+        return dict(self._database.execute(query, (f'"{term}"',)))
+
+    def _rarity(self, matches: int) -> float:
+        """The factor that FTS5 gives a term which so many tools have."""
+        return max(math.log((len(self._routes) - matches + 0.5) / (matches + 0.5)), 1e-6)
 
     def __del__(self) -> None:
         self._database.close()
