@@ -50,6 +50,13 @@ def test_an_unknown_name_gets_its_likely_cause(world):
     assert "Its server is skipped" in world.cli("call", "local.echo", status=2).stderr
 
 
+@pytest.mark.parametrize("command", ["call", "prompt"])
+def test_a_server_and_its_name_as_two_words_get_the_spelling_with_a_dot(world, command):
+    assert "write time.now" in world.cli(command, "time", "now", "a=b", status=2).stderr
+    for words in ("time.now UTC", "mcp__time__now UTC", "now a=b UTC", 'now {"a":1}'):
+        assert "write" not in world.cli(command, *words.split(), status=2).stderr
+
+
 def test_help_describes_the_tool_and_calls_nothing(world):
     journal = world.journal()
     world.configure(f=fake(*journal.option))

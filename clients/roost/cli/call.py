@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
         raise usage_error("An argument is not valid UTF-8, and JSON cannot carry it.")
     if options.help:
         return _describe(options)
-    pairs = read_pairs(options.pairs, may_read_stdin=options.args != "-")
+    pairs = read_pairs(options.tool, options.pairs, may_read_stdin=options.args != "-")
     given = _json_arguments(options.args)
 
     with Requester(options, options.tool) as session:

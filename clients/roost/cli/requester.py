@@ -73,13 +73,16 @@ class Requester:
         self._client.notify("elicitation.answer", elicitation_id=event["elicitation_id"], **answer)
 
 
-def read_pairs(words: list[str], *, may_read_stdin: bool = True) -> list[tuple[str, str]]:
+def read_pairs(
+    subject: str, words: list[str], *, may_read_stdin: bool = True
+) -> list[tuple[str, str]]:
     """Each word is `key=value`, or `key@=FILE` for the text of a file."""
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for word in words:
         name, equals, value = word.partition("=")
         if name in ("", "@") or not equals or name.startswith("{"):
-            raise usage_error(f"'{word}' is not key=value. For JSON, use --args.")
+            hint = "" if pairs else _as_one_name(subject, word)
+            raise usage_error(f"'{word}' is not key=value.{hint} For JSON, use --args.")
         if name.endswith("@"):
             if value == "-" and not may_read_stdin:
                 raise usage_error("Only one argument can be read from stdin.")
@@ -89,6 +92,14 @@ def read_pairs(words: list[str], *, may_read_stdin: bool = True) -> list[tuple[s
             raise usage_error("An argument is not valid UTF-8, and JSON cannot carry it.")
         pairs.append((name, value))
     return pairs
+
+
+def _as_one_name(first: str, second: str) -> str:
+    """A hint for `roost call SERVER TOOL`, unless the first word has a server's name already."""
+    is_name = second.replace("-", "_").replace(".", "_").isidentifier()
+    if not is_name or "." in first or first.startswith("mcp__"):
+        return ""
+    return f" If '{first}' is a server, write {first}.{second} as one word."
 
 
 def _read_text(path: str) -> str:

@@ -56,7 +56,7 @@ def read(options: Namespace) -> int:
 
 
 def get_prompt(options: Namespace) -> int:
-    pairs = read_pairs(options.pairs)
+    pairs = read_pairs(options.name, options.pairs)
     if len(given := dict(pairs)) < len(pairs):
         raise usage_error("An argument is given twice, and each takes one value.")
     with Requester(options, options.name) as session:
