@@ -226,6 +226,18 @@ def test_doctor_runs_on_a_broken_file_and_passes_a_sound_one(world):
     assert has(findings(world, status=0, INK_MCP="0"), "note config", "INK_MCP=0", "-> Unset")
 
 
+@pytest.mark.parametrize("path", [".config/mcp/mcp.json", "project/.mcp.json"])
+def test_with_no_server_commands_name_the_file_whose_key_is_misspelt(world, path):
+    file = world.write(path, {"mcpServer": {"f": fake()}})
+    for command in ("status", "tools", "call f.echo"):
+        said = world.cli(*command.split(), status=None).stderr
+        assert f"{file}: no server found" in said and '"mcpServers", not "mcpServer"' in said
+    assert sum("no server found" in line for line in findings(world, status=0)) == 1
+
+    world.write(".agents/mcp.json", {"g": fake()})
+    assert "no server found" not in world.cli("status").stderr
+
+
 def test_doctor_notes_an_open_env_file_and_rules_that_change_nothing(world):
     (tokens := world.write(".config/roost/env", "TOKEN=x")).chmod(0o644)
     world.settings(permissions={"allow": ["f_echo"]})

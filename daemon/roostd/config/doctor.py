@@ -10,11 +10,9 @@ from typing import Literal
 from roost_protocol.records import Finding
 from roost_protocol.text import count
 from roostd.config import jsonc
-from roostd.config.entries import wrappers_in
 from roostd.config.keys import KNOWN_KEYS
 from roostd.config.launch import Launch
 from roostd.config.loader import Config
-from roostd.config.locations import Source
 from roostd.config.problems import Malformed, Problem
 from roostd.config.settings import Permissions, Settings
 
@@ -56,8 +54,8 @@ def _files(config: Config) -> Iterator[Finding]:
             yield _unread(path)
         elif entries[path]:
             yield Finding("ok", path, f"used, {count(entries[path], 'server')}")
-        elif path in sources and _lacks_wrapper(sources[path], content):
-            yield Finding("note", path, "no server found in it", 'They belong under "mcpServers".')
+        elif path in sources and (problem := config.misplaced_in(sources[path])):
+            yield _of("note", path, problem)
         else:
             yield Finding("ok", path, "used")
 
@@ -68,13 +66,6 @@ def _unread(path: str) -> Finding:
     if os.path.islink(path):
         return Finding("note", path, "a link to a missing file", "Repair or remove the link.")
     return Finding("ok", path, "absent")
-
-
-def _lacks_wrapper(source: Source, content: bytes) -> bool:
-    if "" not in source.wrappers:  # A settings file need not have servers.
-        return False
-    document = jsonc.parse(jsonc.decode_text(content))
-    return bool(document) and not wrappers_in(document, source)
 
 
 def _open_secrets(config: Config) -> Iterator[Finding]:

@@ -15,11 +15,11 @@ from roostd import regex
 from roostd.config import jsonc, runners
 from roostd.config.keys import KNOWN_KEYS, Keys, check_transport, ignored_keys, read_keys
 from roostd.config.locations import Source
-from roostd.config.problems import BadEntry, Malformed
+from roostd.config.problems import BadEntry, Malformed, Problem
 from roostd.config.public import for_others
 from roostd.masking import Secrets
 
-__all__ = ["Entry", "Keys", "launches_gateway", "parse_entries", "wrappers_in"]
+__all__ = ["Entry", "Keys", "launches_gateway", "misplaced_servers", "parse_entries", "wrappers_in"]
 
 # In `--chdir ~/roost mcp run`, the two words are a folder and a program.
 _GATEWAY_COMMAND = regex.lazy(
@@ -130,6 +130,17 @@ def wrappers_in(document: dict[str, Any], source: Source) -> list[str]:
     """The keys under which this document keeps servers; [""] if it keeps them at the top."""
     present = [wrapper for wrapper in source.wrappers if wrapper and wrapper in document]
     return present or ([""] if "" in source.wrappers and servers_under(document, "") else [])
+
+
+def misplaced_servers(source: Source, data: bytes) -> Problem | None:
+    if "" not in source.wrappers:  # A settings file need not have servers.
+        return None
+    document = jsonc.parse(jsonc.decode_text(data))
+    if not document or wrappers_in(document, source):
+        return None
+    alike = (key for key in document if re.fullmatch(r"(?ai)[\w -]{0,9}(mcp|serv)\w{0,9}", key))
+    instead = next((f', not "{key}"' for key in alike), "")
+    return Problem("no server found in it", f'They belong under "mcpServers"{instead}')
 
 
 def servers_under(document: dict[str, Any], wrapper: str) -> dict[str, Any]:

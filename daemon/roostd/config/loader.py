@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from roost_protocol.errors import Code, RoostError
 from roostd.config import trust
 from roostd.config.confinement import Confinement
-from roostd.config.entries import Entry, launches_gateway, parse_entries
+from roostd.config.entries import Entry, launches_gateway, misplaced_servers, parse_entries
 from roostd.config.environment import Environment, parse_dotenv
 from roostd.config.files import Files, file_error, unwatched
 from roostd.config.launch import Launch
@@ -170,9 +170,20 @@ class Config:
         cause = f"Unless an agent asks, servers start in an empty folder: {project} is not trusted"
         return Problem(cause, "To start them there, run `roost trust` or add `--trust`")
 
+    def misplaced_in(self, source: Source) -> Problem | None:
+        """Says so, if a file was read and has something, but no place for servers."""
+        content = self.files.content(source.path)
+        if content is None or source.path in (*self.files.broken, *self.untrusted_files):
+            return None
+        return misplaced_servers(source, content)
+
     @functools.cached_property
     def notes(self) -> list[str]:
         notes = list(map(str, self.remarks))
+        if not self.names and not self.explicit:
+            for source in (*self.locations.user_sources, *self.locations.project_sources):
+                if problem := self.misplaced_in(source):
+                    notes.append(f"{source.path}: {problem}")
         notes += (f"Skipped {path}: {NOT_TRUSTED}" for path in self.untrusted_files)
         if self.kept_out and self.untrusted_files:
             notes[-1] += " Until then, your own servers start in an empty folder."

@@ -205,6 +205,12 @@ async def test_escapes_and_markup_stay_text(world):
             await tui.press("escape")
 
 
+async def test_with_no_server_it_gives_the_likely_cause(world):
+    world.write(world.user_file, {"mcpServer": {"s": fake()}})
+    async with open_tui(world, top=True) as tui:
+        await tui.sees('"mcpServer".', without="No server is configured")
+
+
 async def test_it_outlives_the_daemon_and_a_broken_config(world):
     world.write(world.user_file, "{ torn")
     async with open_tui(world, top=True) as tui:

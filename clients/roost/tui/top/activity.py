@@ -64,7 +64,8 @@ class Activity:
         self._peak = max((r for e in servers for r in self._watch.rates("server", e.id)), default=0)
         servers.sort(key=lambda row: (self._orders[0][1](row), row.name, row.role == "spare"))
         no_server = "No server is configured. Add one: roost add NAME -- COMMAND [ARG ...]"
-        self.servers.show(servers, no_server if overview else self._watch.problem)
+        why_empty = " ".join(self._roost.servers.notes) or no_server
+        self.servers.show(servers, why_empty if overview else self._watch.problem)
         self.sessions.show(
             sorted(sessions, key=lambda row: (not row.is_agent, row.agent or _UNNAMED))
         )
