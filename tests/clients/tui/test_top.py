@@ -211,6 +211,12 @@ async def test_with_no_server_it_gives_the_likely_cause(world):
         await tui.sees('"mcpServer".', without="No server is configured")
 
 
+async def test_a_call_that_reached_no_server_has_no_dot_before_its_name(world):
+    world.cli("read", "demo://nope", status=2)
+    async with open_tui(world, top=True) as tui:
+        await tui.sees(" resources/read")
+
+
 async def test_it_outlives_the_daemon_and_a_broken_config(world):
     world.write(world.user_file, "{ torn")
     async with open_tui(world, top=True) as tui:

@@ -169,7 +169,7 @@ class Activity:
             Column("TIME", past(lambda row: cells.clock(row.time))),
             Column("AGENT", lambda row: row.agent or _UNNAMED, least=11),
             Column("PROJECT", past(lambda row: self._project(row.project)), least=10, rank=2),
-            Column("CALL", lambda row: f"{row.server}.{row.tool or row.method}", least=22),
+            Column("CALL", _called, least=22),
             Column("STATUS", _outcome),
             Column("TOOK", _took, is_number=True),
             Column("SIZE", past(lambda row: cells.byte_count(row.result_bytes)), True, rank=1),
@@ -186,6 +186,11 @@ def _users(row: Copy) -> tuple[str, str]:
         return row.role if row.id and row.state != "failed" else "", text.FAINT
     named = Counter(agent or _UNNAMED for agent in row.agents).items()
     return ", ".join(name if times == 1 else f"{name} ({times})" for name, times in named), ""
+
+
+def _called(row: LiveCall | PastCall) -> str:
+    """A call has no server until its name has been found."""
+    return ".".join(filter(None, (row.server, row.tool or row.method)))
 
 
 def _outcome(row: LiveCall | PastCall) -> tuple[str, str]:
