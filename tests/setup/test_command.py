@@ -65,11 +65,13 @@ def test_the_plan_is_short_and_nothing_changes_without_a_yes(world):
 
 
 def test_a_server_that_does_not_answer_is_left_as_it_is(world):
-    broken = fake("--exit-on", "initialize")
+    broken = fake("--exit-on", "initialize", "--stderr", "In main:\n  File x\nKeyError: \x1b")
     give(world, "gemini", {"good": fake(), "bad": broken})
     output = world.cli("setup", "--yes").stdout
     assert "leave    bad: " in output
     assert "status 3" in output
+    last_words = [line.strip() for line in output.splitlines() if "|" in line]
+    assert last_words == ["| In main:", "|   File x", r"| KeyError: \u001b"]
     assert entries(world, "gemini")["bad"] == broken
     assert list(json.loads(world.user_file.read_text())["mcpServers"]) == ["good"]
     assert not (world.home / ".local/state/roost/checks").exists()

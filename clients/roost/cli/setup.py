@@ -193,7 +193,7 @@ def _listing(steps: list[Json], verbs: dict[str, str]) -> str:
         lines.append(f"{styled(title, BOLD)}  {styled(one_line(place), DIM)}")
         by_outcome = _grouped(group, "action", "reason")
         for action, reason in sorted(by_outcome, key=lambda key: key[0] == "leave"):
-            names = ", ".join(map(_name, by_outcome[action, reason]))
+            names = one_line(", ".join(map(_name, by_outcome[action, reason])))
             remedy = _remedy(by_outcome[action, reason][0])
             if remedy:
                 verb, names = styled("broken  ", RED), f"{names}: {reason}. {remedy}"
@@ -205,7 +205,8 @@ def _listing(steps: list[Json], verbs: dict[str, str]) -> str:
                 verb = styled(f"{verbs[action]:<8}", GREEN)
                 if by_outcome[action, reason][0]["defined_in"] == file:
                     names += ": by a local entry, so this file is not edited"
-            lines.append(f"  {verb} {one_line(names)}")
+            # A reason may end in a server's last output.
+            lines.append(f"  {verb} {styled(names)}".replace("\n", "\n" + " " * 9))
     return "\n".join([*lines, ""])
 
 

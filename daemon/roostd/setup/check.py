@@ -157,4 +157,4 @@ async def _next_line(reader: asyncio.StreamReader) -> bytes:
 def _cause(message: str) -> str:
     """Without the remedies that follow, which are for a server that Roost has."""
     cause = re.sub(r"^Server '.*?' is unavailable: |\nIt keeps failing.*", "", message)
-    return " ".join(cause.split()).partition(" `roost ")[0].rstrip(".")
+    return re.split(r"\s`roost ", cause)[0].strip().rstrip(".")

@@ -105,6 +105,17 @@ async def test_it_enables_and_starts_an_entry_and_says_why_one_failed(world):
         await tui.sees("b project failed", "1 failed", "status 3")
 
 
+@pytest.mark.parametrize("size", [NARROW, WIDE])
+async def test_a_long_error_keeps_its_start_and_its_end(world, size):
+    traceback = f"File {'/deep' * 50}\n" * 7 + "KeyError: the cause"
+    world.configure(s=fake("--stderr", traceback, "--exit-on", "initialize"))
+    world.session()
+    async with open_tui(world, size=size, top=True) as tui:
+        await tui.sees("s project failed", "status 3", "KeyError: the cause")
+        await tui.press("4")
+        await tui.until(lambda: tui.screen().count("KeyError: the cause") == 2)
+
+
 async def test_it_edits_no_entry_that_only_shares_the_name(world):
     file = world.configure(s=fake())
     before = file.read_text()

@@ -93,7 +93,7 @@ def about(server: Copy) -> Text:
     if server.needs_login:
         return text.plain("It needs a login: press L.", text.WAITING)
     if server.error:
-        return text.line(server.error, text.BAD)
+        return text.plain(server.error, text.BAD)
     return text.plain(vital_signs(server), text.FAINT)
 
 

@@ -166,16 +166,23 @@ class Table(Widget, Generic[Row], can_focus=True):
         return "\n".join(f"{title:<10}{cell}" for title, cell in cells if title and cell.strip())
 
     def render(self) -> Text:
-        footnote = self._wrapped(self.footnote)[:_FOOTNOTE_ROWS]
+        free_rows = self.size.height - 1 - max(len(self._matches), _FOOTNOTE_ROWS)
+        footnote = self._wrapped(self.footnote, max(free_rows, _FOOTNOTE_ROWS))
         room = max(self.size.height - 1 - len(footnote), 1)
-        why_empty = "Nothing matches the filter." if self._rows else self._if_empty
-        lines = (
-            self._draw(room) if self._matches else self._wrapped(text.plain(why_empty, text.FAINT))
-        )
+        if self._matches:
+            lines = self._draw(room)
+        else:
+            why_empty = "Nothing matches the filter." if self._rows else self._if_empty
+            lines = self._wrapped(text.plain(why_empty, text.FAINT), room + 1)
         return Text("\n").join([*lines, *[Text()] * (room + 1 - len(lines)), *footnote])
 
-    def _wrapped(self, words: Text) -> list[Text]:
-        return list(words.wrap(self.app.console, max(self.size.width, 8))) if words else []
+    def _wrapped(self, words: Text, most_rows: int) -> list[Text]:
+        """Leaves out the middle of what is too long: a traceback has its cause at the end."""
+        rows = list(words.wrap(self.app.console, max(self.size.width, 8))) if words else []
+        if len(rows) > most_rows:
+            rows[1 : len(rows) - most_rows + 1] = []
+            rows[0].append(" …").truncate(self.size.width, overflow="ellipsis")
+        return rows
 
     def _draw(self, room: int) -> list[Text]:
         self._top = min(self._top, self._cursor, max(len(self._matches) - room, 0))
