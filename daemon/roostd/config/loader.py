@@ -167,8 +167,9 @@ class Config:
         if not any(launch.is_kept_out for launch in self.servers.values()):
             return None
         project = self.locations.project
-        cause = f"Unless an agent asks, servers start in an empty folder: {project} is not trusted"
-        return Problem(cause, "To start them there, run `roost trust` or add `--trust`")
+        cause = f"{project} is not trusted, so the servers that you start run in an empty folder"
+        remedy = "To run them in the project, as your agents do, use `roost trust` or `--trust`"
+        return Problem(cause, remedy)
 
     def misplaced_in(self, source: Source) -> Problem | None:
         """Says so, if a file was read and has something, but no place for servers."""
