@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NODE_24 := $(CURDIR)/.tools/node/bin
 
 .PHONY: setup demo test lint format check-install conformance soak bench bench-scale
 .PHONY: agents search-quality screenshot
@@ -26,23 +25,23 @@ format: .venv/.ready
 check-install: setup
 	PYTHON=$(PYTHON) bash scripts/check-install.sh
 
-conformance: setup .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.conformance
+conformance: setup
+	$(BIN)/python -m measure.conformance
 
-agents: setup .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.agents $(ARGS)
+agents: setup
+	$(BIN)/python -m measure.agents $(ARGS)
 
 soak: setup
 	$(BIN)/python -m measure.soak
 
 bench: setup .tools/peers/.ready .tools/fastmcp/.ready .tools/compressor/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.bench $(ARGS)
+	$(BIN)/python -m measure.bench $(ARGS)
 
 bench-scale: setup
 	$(BIN)/python -m measure.bench --scale $(ARGS)
 
-search-quality: setup .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" $(BIN)/python -m measure.search_quality $(ARGS)
+search-quality: setup
+	$(BIN)/python -m measure.search_quality $(ARGS)
 
 screenshot: setup
 	$(BIN)/python -m scripts.screenshot
@@ -56,17 +55,9 @@ node_modules/.ready: package.json
 	npm install --silent --no-audit --no-fund --ignore-scripts
 	@touch $@
 
-# The conformance suite and the peers need Node 24. An older one gets conda-forge's beside it.
-.tools/node/.ready:
-	@mkdir -p .tools
-	node -e 'process.exit(+(parseInt(process.versions.node) < 24))' \
-		|| micromamba create --yes --quiet --prefix $(CURDIR)/.tools/node --channel conda-forge nodejs=24 \
-		|| { echo "Install Node 24 or later, or micromamba to fetch it."; exit 1; }
-	@mkdir -p .tools/node && touch $@
-
-.tools/peers/.ready: .tools/node/.ready
-	PATH="$(NODE_24):$$PATH" npm install --silent --no-audit --no-fund --ignore-scripts \
-		--prefix .tools/peers mcporter@0.12.3 mcp-hub@4.2.1
+.tools/peers/.ready:
+	npm install --silent --no-audit --no-fund --ignore-scripts \
+		--prefix .tools/peers mcporter@0.20.1 mcp-hub@5.2.0
 	@touch $@
 
 .tools/fastmcp/.ready:

@@ -239,7 +239,7 @@ class AsyncClient:
 def _loads(text: bytes) -> Any:
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return json.loads(text)  # It takes more, such as a number beyond a float's range.
 
 

@@ -18,7 +18,7 @@ async def serve(reader, writer):
             status = b"200 OK" if parts else b"202 Accepted" if body else b"405 Not Allowed"
             reply = b"HTTP/1.1 %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
             writer.writelines([reply % (status, sum(map(len, parts))), *parts])
-    except (asyncio.IncompleteReadError, ConnectionError):
+    except asyncio.IncompleteReadError, ConnectionError:
         writer.close()
 
 

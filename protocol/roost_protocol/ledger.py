@@ -101,5 +101,5 @@ class Ledger:
 def _parse(line: str) -> object:
     try:
         return json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

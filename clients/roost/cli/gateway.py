@@ -152,7 +152,7 @@ class Relay:
             return None
         try:
             message = json.loads(line.decode(errors="replace"))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             if (request_id := salvage_id(line)) is not None:
                 unreadable = RoostError(Code.PARSE_ERROR, "The request is not valid JSON.")
                 _fail(request_id, "", unreadable)

@@ -93,7 +93,7 @@ async def _connect(link: _Link) -> tuple[asyncio.StreamReader, asyncio.StreamWri
     path = await asyncio.to_thread(link.socket_path)
     try:
         return await asyncio.open_unix_connection(path)
-    except (ConnectionRefusedError, FileNotFoundError):  # The daemon has only just gone.
+    except ConnectionRefusedError, FileNotFoundError:  # The daemon has only just gone.
         await asyncio.to_thread(link.forget, path)
         return await asyncio.open_unix_connection(await asyncio.to_thread(link.socket_path))
 

@@ -58,7 +58,7 @@ def _moment(text: str) -> str:
         if unit:
             return (datetime.now().astimezone() - timedelta(**{unit: float(text[:-1])})).isoformat()
         return datetime.fromisoformat(text).astimezone().isoformat()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         message = f"'{text}' is neither an age such as 10m, 2h or 7d, nor a date such as 2027-01-31"
         raise argparse.ArgumentTypeError(message) from None
 

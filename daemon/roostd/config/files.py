@@ -23,7 +23,7 @@ def read_file(path: str, limit: int = limits.CONFIG_BYTES) -> bytes | None:
             return _read_regular(descriptor, limit)
         finally:
             os.close(descriptor)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except OSError as error:
         remedy = "Check its permissions, and any link to it"

@@ -184,7 +184,7 @@ def _describe(locations: Locations, entries: list[Entry]) -> ProjectTrust:
 def _last_shown(locations: Locations) -> list[ShownEntry]:
     try:
         stored = msgspec.json.decode(read_file(_last_shown_path(locations)) or b"", type=_LastShown)
-    except (Malformed, ValueError):
+    except Malformed, ValueError:
         return []
     return stored.servers if stored.version == FORMAT_VERSION else []
 

@@ -39,5 +39,5 @@ def _pointer(path: str) -> str:
     try:
         target = os.fsdecode(read_file(path, 8192) or b"").strip().removeprefix("gitdir: ")
         return target and os.path.realpath(os.path.join(os.path.dirname(path), target))
-    except (Malformed, ValueError):
+    except Malformed, ValueError:
         return ""

@@ -151,7 +151,7 @@ class HandedChannel(LineReader):
         try:
             spool = receive_descriptors(control.descriptor, _MOST_DESCRIPTORS, Spool)
             self.transport = AgentStdio(spool, control.readiness, self)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             self.pass_note(Info(_NO_DESCRIPTORS))
             control.send_event(b"\n")
             control.close()

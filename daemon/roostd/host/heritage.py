@@ -39,7 +39,7 @@ class Heritage:
         """The daemon's own for a process that is gone, or in another pid namespace (pid 0)."""
         try:
             return cls._read(pid)
-        except (OSError, KeyError):  # A zombie has no umask.
+        except OSError, KeyError:  # A zombie has no umask.
             return _own[0] if _own else cls._read(os.getpid())
 
     @classmethod
@@ -68,7 +68,7 @@ class Heritage:
             and self.groups >= other.groups
             and self.is_confined <= other.is_confined
             and all(
-                _lower(hard, wanted) == wanted
+                hard >= wanted
                 for (_, (_, hard)), (_, (_, wanted)) in zip(self.limits, other.limits, strict=True)
             )
         )
@@ -100,7 +100,7 @@ def shed() -> None:
         _set_nearest(number, (_UNLIMITED, _UNLIMITED))
     for number in (resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE):
         hard = resource.getrlimit(number)[1]
-        soft = _lower(hard, _MOST_DESCRIPTORS) if number == resource.RLIMIT_NOFILE else hard
+        soft = min(hard, _MOST_DESCRIPTORS) if number == resource.RLIMIT_NOFILE else hard
         _set_nearest(number, (soft, hard))
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, 0, min(os.getpriority(os.PRIO_PROCESS, 0), 0))
@@ -119,17 +119,13 @@ def shed() -> None:
 
 def largest_file(wanted: int) -> int:
     """That many bytes, or fewer if the daemon is under a `ulimit -f` that it could not shed."""
-    return _lower(wanted, resource.getrlimit(resource.RLIMIT_FSIZE)[0])
+    return min(wanted, resource.getrlimit(resource.RLIMIT_FSIZE)[0])
 
 
 def _set_nearest(number: int, limit: Limit) -> None:
     try:
         resource.setrlimit(number, limit)
-    except (ValueError, OSError):  # Only a privileged process may raise a hard limit.
+    except ValueError, OSError:  # Only a privileged process may raise a hard limit.
         ceiling = resource.getrlimit(number)[1]
         with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(number, (_lower(limit[0], ceiling), _lower(limit[1], ceiling)))
-
-
-def _lower(one: int, other: int) -> int:
-    return max(one, other) if _UNLIMITED in (one, other) else min(one, other)
+            resource.setrlimit(number, (min(limit[0], ceiling), min(limit[1], ceiling)))

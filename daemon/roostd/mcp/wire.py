@@ -48,7 +48,7 @@ def read(raw: Raw | None, kind: type[T]) -> T | None:
     """A peer's value if it is there and of that type. Peers get optional parts wrong."""
     try:
         return None if raw is None else msgspec.json.decode(raw, type=kind)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return None
 
 
@@ -56,7 +56,7 @@ def members(raw: Raw | None) -> Members:
     """An object's members, each undecoded. Anything but an object has none."""
     try:
         return {} if raw is None else _decode_members(raw)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return {}
 
 

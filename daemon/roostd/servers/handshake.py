@@ -44,7 +44,7 @@ async def _legacy_first(client: McpClient) -> Introduction:
     except (Refused, Rejected) as refusal:
         try:
             return await _discover(client, _body_of(refusal))
-        except (Refused, NoReply):
+        except Refused, NoReply:
             if code_of(refusal) in eras.MODERN_ERRORS:
                 raise
             raise refusal from None

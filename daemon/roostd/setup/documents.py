@@ -94,7 +94,7 @@ class Text:
         edit = _edit_toml if self._is_toml else _edit_jsonc
         try:
             new = self._with_lost_comments(edit(old, path, current, entry))
-        except (pyjson5.Json5Exception, TOMLKitError, ValueError):  # The editors have limits.
+        except pyjson5.Json5Exception, TOMLKitError, ValueError:  # The editors have limits.
             new = old
         if not self._accept(new, path, entry):
             raise Malformed(f"'{path[-1]}' is laid out in a way that Roost cannot edit safely")
@@ -200,7 +200,7 @@ def _parse_json(text: str) -> Document | None:
     """Claude Code's file can be deeper than Roost's may be, and has half surrogate pairs."""
     try:
         values = json.loads(text, parse_float=str, parse_constant=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return values if isinstance(values, dict) else None
 

@@ -152,6 +152,6 @@ def _run_git(folder: str, *words: str) -> tuple[bytes, bytes]:
             timeout=_GIT_SECONDS,
             preexec_fn=shed_tag,
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return b"", b""
     return done.stdout, done.stderr

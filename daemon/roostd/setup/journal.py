@@ -112,6 +112,6 @@ def _parse(data: bytes) -> Record:
         if version != FORMAT_VERSION:
             raise Malformed(f"format version {version} is from a newer Roost", "Upgrade Roost")
         return msgspec.convert(values, Record)
-    except (ValueError, msgspec.ValidationError):
+    except ValueError, msgspec.ValidationError:
         remedy = "Move it away. The earlier versions of your files are in backups/, beside it"
         raise Malformed("damaged", remedy) from None

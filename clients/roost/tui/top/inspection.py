@@ -121,7 +121,7 @@ def _gist(row: Trace) -> tuple[str, str]:
     """A message without what every message has."""
     try:
         message = msgspec.json.decode(row.text, type=_Envelope)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return row.text, ""
     number = f"#{str(message.id, 'utf-8')} " if message.id else ""
     kind = message.method or ("error" if message.error else "result")
@@ -132,7 +132,7 @@ def _gist(row: Trace) -> tuple[str, str]:
 def _indented(row: Trace) -> str:
     try:
         return msgspec.json.format(row.text)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return row.text + (f"\n… cut from {row.size:,} bytes" if row.is_cut else "")
 
 

@@ -88,7 +88,7 @@ class LoginFile:
             return None
         except OSError as error:
             raise LoginError(f"{self.path} cannot be read: {error.strerror}") from None
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeError, RecursionError:
             raise LoginError(f"{self.path} is damaged. Delete it, and log in again") from None
 
     async def write(self, login: Login | None) -> None:

@@ -45,7 +45,7 @@ class Answer(NamedTuple):
     def read(self, kind: type[T]) -> T | None:
         try:
             return msgspec.json.decode(self.body, type=kind, strict=False)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeError, RecursionError:
             return None
 
     def result(self, kind: type[T]) -> T:
