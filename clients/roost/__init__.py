@@ -9,6 +9,10 @@ package and must not pay for asyncio or msgspec.
 
 from roost_protocol import __version__
 from roost_protocol.errors import Code, RoostError
+lazy from roost.async_client import AsyncClient, AsyncSession, AsyncTurn
+lazy from roost.client import Client, Session, Turn
+lazy from roost_protocol.events import Event
+lazy from roost_protocol.records import Prompt, Resource, Tool
 
 __all__ = [
     "AsyncClient",
@@ -25,29 +29,3 @@ __all__ = [
     "Turn",
     "__version__",
 ]
-
-_HOMES = {
-    "roost.async_client": ("AsyncClient", "AsyncSession", "AsyncTurn"),
-    "roost.client": ("Client", "Session", "Turn"),
-    "roost_protocol.events": ("Event",),
-    "roost_protocol.records": ("Prompt", "Resource", "Tool"),
-}
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.async_client import AsyncClient, AsyncSession, AsyncTurn
-    from roost.client import Client, Session, Turn
-    from roost_protocol.events import Event
-    from roost_protocol.records import Prompt, Resource, Tool
-else:
-    # Hidden from type checkers, which would otherwise accept any misspelt name.
-    def __getattr__(name: str) -> object:
-        from importlib import import_module
-
-        for module, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(module), name)
-        raise AttributeError(f"module 'roost' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

@@ -1,16 +1,11 @@
 """Turns what a person typed into a tool's arguments, guided by the tool's schema."""
 
-from __future__ import annotations
-
 import json
+lazy from typing import Any, NoReturn
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.schemas import Property, properties
 from roost_protocol.text import did_you_mean
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
 
 _PYTHON_TYPES = {
     "boolean": (bool,),

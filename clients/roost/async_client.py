@@ -1,7 +1,5 @@
 """The asyncio client. Requests run concurrently; cancelling one cancels it at the server."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import itertools
@@ -11,12 +9,13 @@ import socket
 import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
 import msgspec
 
 from roost.dial import START_SECONDS, dial, no_answer
 from roost.exchange import (
+    Json,
     check_version,
     connection_lost,
     decode,
@@ -39,9 +38,7 @@ from roost_protocol.methods.servers import ServerList
 from roost_protocol.methods.sessions import SessionStarted
 from roost_protocol.methods.tools import ToolList, TurnStarted
 from roost_protocol.records import Prompt, Tool
-
-if TYPE_CHECKING:
-    from roost.exchange import Json, SessionOptions
+lazy from roost.options import SessionOptions
 
 
 class AsyncClient:

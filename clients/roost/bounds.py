@@ -1,14 +1,10 @@
 """Checks a value against the limits that a server's question sets: choices, ranges and lengths."""
 
-from __future__ import annotations
+lazy from typing import Any
 
 from roost import arguments
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.schemas import Property
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # The keywords of the lower and the upper limit, and what they count, by the type of the value.
 _RANGE = ("minimum", "maximum", "")

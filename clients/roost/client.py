@@ -1,7 +1,5 @@
 """The blocking client. It imports only the standard library until a typed result is asked for."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -9,9 +7,12 @@ import select
 import socket
 import time
 from collections import deque
+lazy from collections.abc import Callable, Iterator, Mapping
+lazy from typing import Any, Self, Unpack
 
 from roost.dial import START_SECONDS, dial, no_answer
 from roost.exchange import (
+    Json,
     check_version,
     connection_lost,
     decode,
@@ -27,18 +28,13 @@ from roost.exchange import (
 from roost.redial import ATTACHING, GREETING, Redial
 from roost_protocol import limits, paths
 from roost_protocol.errors import RoostError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
-    from typing import Any, Self, Unpack
-
-    from roost.exchange import Json, SessionOptions
-    from roost_protocol.events import Event
-    from roost_protocol.methods.daemon import Subscribed
-    from roost_protocol.methods.resources import ResourceList
-    from roost_protocol.methods.servers import ServerList
-    from roost_protocol.records import AgentSettings, Prompt, Tool
+lazy from roost.options import SessionOptions
+lazy from roost_protocol.events import Event
+lazy from roost_protocol.methods.daemon import Subscribed
+lazy from roost_protocol.methods.resources import PromptList, ResourceList
+lazy from roost_protocol.methods.servers import ServerList
+lazy from roost_protocol.methods.tools import ToolList
+lazy from roost_protocol.records import AgentSettings, Prompt, Tool
 
 
 class Client:
@@ -81,8 +77,6 @@ class Client:
         instance: str | None = None,
     ) -> Subscribed:
         """Adds other sessions' events to `events()`."""
-        from roost_protocol.methods.daemon import Subscribed
-
         params = {"session_id": session_id, "types": types, "since": since, "instance": instance}
         return typed(self.request("events.subscribe", **params), Subscribed)
 
@@ -229,13 +223,9 @@ class Session:
 
     @property
     def agent(self) -> AgentSettings:
-        from roost_protocol.records import AgentSettings
-
         return typed(self._started["agent"], AgentSettings)
 
     def servers(self) -> ServerList:
-        from roost_protocol.methods.servers import ServerList
-
         return typed(self.request("servers.list"), ServerList)
 
     def tools(self, match: str | None = None) -> list[Tool]:
@@ -258,16 +248,12 @@ class Session:
         )
 
     def resources(self, server: str | None = None) -> ResourceList:
-        from roost_protocol.methods.resources import ResourceList
-
         return typed(self.request("resources.list", server=server), ResourceList)
 
     def read(self, uri: str, *, server: str | None = None, timeout: float | None = None) -> Json:
         return self.request("resources.read", uri=uri, server=server, timeout_seconds=timeout)
 
     def prompts(self, server: str | None = None) -> list[Prompt]:
-        from roost_protocol.methods.resources import PromptList
-
         return typed(self.request("prompts.list", server=server), PromptList).prompts
 
     def prompt(
@@ -315,6 +301,4 @@ class Turn:
 
 
 def _tools(result: Json) -> list[Tool]:
-    from roost_protocol.methods.tools import ToolList
-
     return typed(result, ToolList).tools

@@ -1,12 +1,8 @@
 """A resource's contents and a prompt's messages as text, for a person."""
 
-from __future__ import annotations
+lazy from typing import Any
 
 from roost.results import result_text
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 
 def contents_text(result: dict[str, Any]) -> str:

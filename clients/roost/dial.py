@@ -8,9 +8,11 @@ import socket
 import sys
 import time
 from collections.abc import Iterator, Mapping
+lazy import subprocess
 
 from roost_protocol import paths
 from roost_protocol.errors import Code, RoostError
+lazy from roost import unit
 
 START_SECONDS = 30
 RESTART_COMMAND = "roost daemon stop"
@@ -60,8 +62,6 @@ def no_answer() -> RoostError:
 
 
 def unit_folder(env: Mapping[str, str]) -> str:
-    from roost import unit
-
     try:
         return unit.folder(env)
     except unit.SystemctlError:
@@ -127,8 +127,6 @@ def _start_unit(path: str, env: Mapping[str, str]) -> socket.socket | None:
     installed = any(os.path.exists(f"{home}/systemd/user/roost.socket") for home in homes)
     if not installed or path != paths.default_socket_path(env):
         return None
-    from roost import unit
-
     try:
         if unit.has_failed(env):
             return None
@@ -176,8 +174,6 @@ def _turn(folder: str) -> Iterator[bool]:
 
 def _launch(path: str, env: Mapping[str, str]) -> None:
     """Runs `roostd --detach`, which returns once its socket listens."""
-    import subprocess
-
     launcher = subprocess.run(
         [*_daemon_command(env), "--detach"],
         env={name: env[name] for name in _INHERITED if name in env} | {"ROOST_SOCKET": path},

@@ -1,15 +1,10 @@
 """Words for servers and projects, which the CLI and the TUI both show."""
 
-from __future__ import annotations
-
 import json
 import os
 
+from roost.exchange import Json
 from roost_protocol.text import inert
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 
 def one_line(text: str) -> str:

@@ -1,42 +1,21 @@
 """The parts of a conversation with the daemon that do not depend on how a client waits."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
 from collections.abc import Callable, Mapping
+lazy from typing import Any
+
+lazy import msgspec
 
 from roost.dial import RESTART_COMMAND, unavailable
 from roost_protocol import PROTOCOL_VERSION, __version__
 from roost_protocol.errors import Code, RoostError
+lazy from roost.options import SessionOptions
+lazy from roost_protocol.events import EVENT_TYPES, Event
+lazy from roost_protocol.framing import salvage_id
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
-
-    from roost_protocol.events import Event
-    from roost_protocol.records import NamingStyle
-
-    T = TypeVar("T")
-    Json: TypeAlias = dict[str, Any]
-
-    class SessionOptions(TypedDict, total=False):
-        cwd: str | os.PathLike[str]
-        env: Mapping[str, str]
-        config: str | os.PathLike[str] | None
-        naming: NamingStyle | None
-        tools: list[str] | None
-        include_tools: list[str]
-        exclude_tools: list[str]
-        warm_up: Literal["background", "wait", "none"]
-        approvals: bool
-        elicitation: bool
-        approves_for_agents: bool
-        client: str | None
-        one_shot: bool
-        events: list[str] | None
-
+type Json = dict[str, Any]
 
 _CALLS = ("tools.call", "tools/call")
 _BEFORE_RESULT = re.compile(rb'\{"jsonrpc":"2\.0","id":(\d+),"result":')
@@ -98,8 +77,6 @@ def encode(method: str, params: Json, request_id: int | None = None) -> bytes:
 def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
-    import msgspec
-
     return json.loads(msgspec.json.encode(value))
 
 
@@ -113,8 +90,6 @@ def decode(line: bytes, loads: Callable[[bytes], Json] = json.loads) -> Json:
     try:
         message = parse(line, loads)
     except RoostError as error:
-        from roost_protocol.framing import salvage_id
-
         request_id = salvage_id(line)
         if request_id is None:
             return {"method": "unreadable"}
@@ -167,15 +142,11 @@ def not_connected() -> RoostError:
     return unavailable("This client is closed, or not yet connected. Use it in its `with` block.")
 
 
-def typed(value: object, kind: type[T]) -> T:
-    import msgspec
-
+def typed[T](value: object, kind: type[T]) -> T:
     return msgspec.convert(value, kind)
 
 
 def typed_event(params: Json) -> Event | None:
     """An event as its class, or None for a type that a newer daemon has added."""
-    from roost_protocol.events import EVENT_TYPES
-
     kind: Any = EVENT_TYPES.get(params["type"])
     return None if kind is None else typed(params, kind)

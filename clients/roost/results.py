@@ -1,14 +1,11 @@
 """A tool's result as text, for a person or a model."""
 
-from __future__ import annotations
-
 import json
+lazy from typing import Any
+
+lazy import msgspec
 
 from roost.exchange import parse
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # Larger JSON stays compact: Python indents thirty times slower than it encodes.
 _LARGE_BYTES = 256 * 1024
@@ -18,8 +15,6 @@ def read_result(encoded: bytes) -> dict[str, Any]:
     """Decodes a result for `result_text`, all but a large structure, which needs no decoding."""
     if len(encoded) <= _LARGE_BYTES or b'"structuredContent"' not in encoded:
         return parse(encoded)
-    import msgspec
-
     members = msgspec.json.decode(encoded, type=dict[str, msgspec.Raw])
     if len(members.get("structuredContent", b"")) <= _LARGE_BYTES:
         return parse(encoded)

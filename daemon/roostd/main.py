@@ -10,6 +10,7 @@ import sys
 from roost_protocol import __version__, paths
 from roostd.host import heritage, listener
 from roostd.host.lock import Lock
+lazy from roostd.service import Role, serve
 
 
 def main() -> None:
@@ -48,9 +49,7 @@ def main() -> None:
     lock.record(lock.inherited_tag)
     os.chdir("/")
 
-    gc.disable()  # Imports make no garbage. `serve` turns it on again.
-    from roostd.service import Role, serve
-
+    gc.disable()  # The rest is imported next, and makes no garbage. `serve` turns it on again.
     serve(listening, lock, Role(activated is None, options.delegated, log_file))
 
 

@@ -1,7 +1,7 @@
 """Compiles a pattern when it is first used. Most never are, and all would slow the start."""
 
 import re
-from typing import Any, AnyStr, cast
+from typing import Any, cast
 
 
 class _Uncompiled:
@@ -14,6 +14,6 @@ class _Uncompiled:
         return found
 
 
-def lazy(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+def lazy[Source: (bytes, str)](source: Source, flags: int = 0) -> re.Pattern[Source]:
     """Stands in for `re.compile` at the top of a module."""
-    return cast(re.Pattern[AnyStr], _Uncompiled(source, flags))
+    return cast(re.Pattern[Source], _Uncompiled(source, flags))

@@ -17,6 +17,7 @@ from roostd.host import heritage, memory
 from roostd.host.lock import Lock
 from roostd.host.systemd import Notifier
 from roostd.tasks import Tasks
+lazy from roostd.host import cgroups
 
 
 class Role(NamedTuple):
@@ -41,8 +42,6 @@ async def _serve(listening: socket.socket, lock: Lock, role: Role) -> None:
     daemon = Daemon(listening.getsockname(), lock, role.log_file)
     daemon.spawner.is_replaceable = role.log_file is not None
     if role.owns_cgroup:
-        from roostd.host import cgroups
-
         try:
             daemon.spawner.cgroups = cgroups.Cgroups(cgroups.own_folder())
         except OSError as error:

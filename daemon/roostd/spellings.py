@@ -7,6 +7,7 @@ has been applied on top of another.
 import functools
 import re
 from collections.abc import Collection, Iterator
+lazy from html.entities import html5
 
 from roostd import regex
 
@@ -103,8 +104,6 @@ def _telling_words(value: str, is_decoded: bool) -> list[str]:
 
 @functools.lru_cache(maxsize=512)
 def _entity_names(character: str) -> list[str]:
-    from html.entities import html5
-
     return [name[:-1] for name, meant in html5.items() if meant == character and name[-1] == ";"]
 
 

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable
+lazy import shutil
 
 
 def write_atomically(
@@ -19,8 +20,6 @@ def write_over(path: str, data: bytes, *, last_check: Callable[[], None]) -> Non
     A file that a new one cannot stand in for (it has a hard link or another owner, or is a mount
     point) is written in place. That is not atomic, so make a backup first.
     """
-    import shutil
-
     status = os.stat(path)
 
     def copy_attributes(temporary: str) -> None:

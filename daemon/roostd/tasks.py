@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from roostd import log
-
-T = TypeVar("T")
 
 
 class Tasks:
@@ -22,10 +20,10 @@ class Tasks:
     def running(self) -> set[asyncio.Task[Any]]:
         return set(self._running)
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return self.adopt(asyncio.get_running_loop().create_task(work))
 
-    def adopt(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
+    def adopt[T](self, task: asyncio.Task[T]) -> asyncio.Task[T]:
         self._running.add(task)
         task.add_done_callback(self._collect)
         return task

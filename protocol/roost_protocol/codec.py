@@ -3,7 +3,6 @@
 import codecs
 import re
 from operator import length_hint
-from typing import TypeAlias
 
 import msgspec
 from msgspec import Raw, Struct, UnsetType
@@ -11,11 +10,11 @@ from msgspec import Raw, Struct, UnsetType
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import RETURN, Line
 
-RequestId: TypeAlias = int | str
+RequestId = int | str
 
 # A JSON object split into its members, each value still the sender's own bytes. One scan then
 # serves both to read a flag such as `isError` and to pass the rest on.
-Members: TypeAlias = dict[str, Raw]
+Members = dict[str, Raw]
 
 EMPTY_OBJECT = Raw(b"{}")
 

@@ -1,15 +1,15 @@
 """The event stream. Each event is the params of an `event` notification."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from roost_protocol.codec import RequestId
 from roost_protocol.records import ServerState, ServerSummary
 
-CallStatus: TypeAlias = Literal["ok", "error", "failed", "timeout", "cancelled"]
-Direction: TypeAlias = Literal["to", "from"]
+CallStatus = Literal["ok", "error", "failed", "timeout", "cancelled"]
+Direction = Literal["to", "from"]
 
 
 class BaseEvent(Struct, tag_field="type", tag=True, kw_only=True, gc=False):
@@ -166,7 +166,7 @@ class Goodbye(BaseEvent):
     reason: str
 
 
-Event: TypeAlias = (
+Event = (
     SessionStart
     | SessionEnd
     | ExtensionRefreshed

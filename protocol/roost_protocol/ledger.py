@@ -1,15 +1,10 @@
 """What must be known of an agent's conversation to carry it over to the next daemon."""
 
-from __future__ import annotations
-
 import json
+lazy from collections.abc import Hashable
+lazy from typing import Any
 
 from roost_protocol import limits
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Hashable
-    from typing import Any
 
 _LASTING = {
     "initialize",

@@ -1,14 +1,14 @@
 """Wire types that several methods and events share."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from msgspec import Struct
 
-ServerState: TypeAlias = Literal["idle", "connecting", "connected", "failed", "disabled"]
-NamingStyle: TypeAlias = Literal["qualified", "flat"]
-Role: TypeAlias = Literal["spare", "claimed", "shared"]
-Decision: TypeAlias = Literal["once", "session", "deny"]
+ServerState = Literal["idle", "connecting", "connected", "failed", "disabled"]
+NamingStyle = Literal["qualified", "flat"]
+Role = Literal["spare", "claimed", "shared"]
+Decision = Literal["once", "session", "deny"]
 
 
 class Tool(Struct, rename="camel"):

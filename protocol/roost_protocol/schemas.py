@@ -4,11 +4,8 @@ References can make a small schema stand for a huge one. Time and memory stay li
 as it is written: a definition is read once, and only so much of its text is ever repeated.
 """
 
-from __future__ import annotations
-
-TYPE_CHECKING = False  # Importing `typing` would cost the CLI 3 ms.
-if TYPE_CHECKING:
-    from typing import Any
+lazy from typing import Any
+lazy from urllib.parse import unquote
 
 _MAX_DEPTH = 8
 _MAX_NESTING = 32
@@ -156,8 +153,6 @@ def _resolve(reference: object, root: dict[str, Any]) -> object:
     if not isinstance(reference, str) or not f"{reference}/".startswith("#/"):
         return None
     if "%" in reference:
-        from urllib.parse import unquote
-
         reference = unquote(reference)
     target: object = root
     for step in reference.split("/")[1:]:  # A JSON Pointer (RFC 6901).

@@ -6,11 +6,10 @@ moves the bytes and counts them in one step. The rest is in a record, of which t
 copies, so that one is always whole.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 import stat
+lazy import ctypes
 
 from roost_protocol import limits
 
@@ -58,8 +57,6 @@ def memory_file(name: str) -> int:
     """A descriptor that is not inherited. conda's Python, built for an old libc, lacks the call."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name)
-    import ctypes
-
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

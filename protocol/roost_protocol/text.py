@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+lazy import difflib
 
 # Control characters but tab and newline, and the marks that reorder text.
 _ACTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -20,8 +21,6 @@ def count(number: int, noun: str) -> str:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest of `known`, with a leading space; or nothing."""
-    import difflib
-
     # difflib is quadratic in the worst case, so it sees only those with most trigrams in common.
     wanted = word.lower()[:100]
     trigrams = {wanted[start : start + 3] for start in range(len(wanted))}

@@ -1,21 +1,17 @@
 """The loop: ask the model, run the calls it asks for, and repeat until it answers."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from roost.agent.calls import ToolCall
 from roost.agent.functions import function, plain_function
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import count
-
-if TYPE_CHECKING:
-    from roost.agent.model import Model, Reply
-    from roost.agent.settings import ModelSettings
-    from roost.async_client import AsyncSession, AsyncTurn
-    from roost_protocol.records import Tool
+lazy from roost.agent.model import Model, Refused, Reply
+lazy from roost.agent.settings import ModelSettings
+lazy from roost.async_client import AsyncSession, AsyncTurn
+lazy from roost_protocol.records import Tool
 
 LONGEST_RESULT = 30_000
 
@@ -73,8 +69,6 @@ class Conversation:
 
     async def _ask(self, model: Model, tools: list[Tool]) -> Reply:
         """Gets one reply. If it is refused, tries plainer schemas: one odd one may be the cause."""
-        from roost.agent.model import Refused
-
         messages, simplified = self._briefing + self._messages, set(self._simplified)
         while True:
             functions = [(plain_function if t.name in simplified else function)(t) for t in tools]
@@ -164,6 +158,4 @@ def _with_hint(refusal: RoostError, tools: list[Tool]) -> RoostError:
 
 def _open_model(settings: ModelSettings) -> Model:
     """Makes the model. Call it in a thread: the optional `openai` is slow to import."""
-    from roost.agent.model import Model
-
     return Model(settings)

@@ -1,7 +1,5 @@
 """`roost call`: calls one tool, and prints or saves its result."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 
@@ -10,12 +8,10 @@ from roost.cli import grammar
 from roost.cli.output import write_json, write_result
 from roost.cli.requester import Requester, read_pairs
 from roost.cli.shared import usage_error
-from roost.exchange import is_unicode
+from roost.exchange import Json, is_unicode
 from roost.results import read_result, result_text
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
+lazy from roost.cli.saving import save
+lazy from roost.cli.tools import print_tool
 
 
 def run(options: Namespace) -> int:
@@ -42,16 +38,12 @@ def run(options: Namespace) -> int:
     result = read_result(encoded)
     has_failed = result.get("isError") is True
     if options.output and not has_failed:
-        from roost.cli.saving import save
-
         return save(result, encoded, options)
     write_result(encoded.decode() if options.json else result_text(result))
     return int(has_failed)
 
 
 def _describe(options: Namespace) -> int:
-    from roost.cli.tools import print_tool
-
     with Requester(options, options.tool) as session:
         tool = session.request("tools.describe", name=options.tool, loose=True)
     (write_json if options.json else print_tool)(tool)

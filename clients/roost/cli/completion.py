@@ -3,8 +3,6 @@
 That prints whole words, one a line. Where a path may be meant instead, it exits with `_PATH`.
 """
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Iterable
@@ -14,12 +12,9 @@ from roost import arguments
 from roost.cli import grammar
 from roost.cli.shared import one_shot
 from roost.client import Client
+from roost.exchange import Json
 from roost_protocol.errors import RoostError
 from roost_protocol.schemas import properties
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 _PATH = 3
 _SCRIPTS = {

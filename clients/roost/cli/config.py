@@ -1,7 +1,5 @@
 """`roost add`, `remove`, `enable`, `disable` and `trust`. The daemon does the editing."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -12,12 +10,9 @@ from roost.cli.output import agrees, note, styled, write_json
 from roost.cli.shared import open_session, this_project, usage_error
 from roost.client import Client, Session
 from roost.display import describe_project
+from roost.exchange import Json
 from roost_protocol.errors import RoostError
 from roost_protocol.text import inert
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 _PATIENCE_SECONDS = 10
 

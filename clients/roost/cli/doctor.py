@@ -1,7 +1,5 @@
 """`roost doctor`: checks the client's side here, and asks the daemon about the config."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil
@@ -16,13 +14,9 @@ from roost.cli.setup import agents_steps, broken_entries, not_behind_roost
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
 from roost.dial import RESTART_COMMAND, unit_folder
-from roost.exchange import session_params
+from roost.exchange import Json, session_params
 from roost_protocol import __version__
 from roost_protocol.errors import RoostError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 _COLOURS = {"ok": GREEN, "note": YELLOW, "fault": RED}
 _SETUP_REMEDY = "`roost setup` moves them behind Roost."

@@ -1,7 +1,5 @@
 """`roost events`."""
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
 
@@ -9,10 +7,7 @@ from roost.cli.output import BOLD, DIM, clock, note, styled, write_result
 from roost.cli.shared import trust_if_asked
 from roost.client import Client
 from roost.display import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
+from roost.exchange import Json
 
 _COMMON_FIELDS = ("type", "seq", "time", "session_id")
 

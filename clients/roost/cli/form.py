@@ -1,7 +1,5 @@
 """Puts a server's question to the user on a terminal, one field at a time."""
 
-from __future__ import annotations
-
 import sys
 import termios
 from urllib.parse import urlsplit
@@ -9,12 +7,9 @@ from urllib.parse import urlsplit
 from roost import arguments, bounds
 from roost.cli.output import note
 from roost.display import one_line
+from roost.exchange import Json
 from roost_protocol.errors import RoostError
 from roost_protocol.schemas import Property, properties
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 
 def ask(server: str, params: Json) -> Json:

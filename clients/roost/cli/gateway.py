@@ -4,8 +4,6 @@ While a daemon serves the agent, this process is a shell that only waits. If the
 turns back into Python, settles what was open, and stands by until there is a daemon again.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -13,26 +11,22 @@ import select
 import socket
 import stat
 import sys
+lazy from argparse import Namespace
+lazy from collections.abc import Iterator
+lazy from typing import NoReturn
 
 from roost.cli.output import note
 from roost.cli.shared import session_options, trust_if_asked
 from roost.client import Client
 from roost.dial import unavailable
-from roost.exchange import connection_lost, session_params
+from roost.exchange import Json, connection_lost, session_params
 from roost.redial import WATCH_SECONDS
 from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.framing import Line, LineBuffer, Oversized, salvage_id
 from roost_protocol.ledger import Ledger
 from roost_protocol.spool import VERSION, Spool, is_socket, memory_file
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Iterator
-    from typing import NoReturn
-
-    from roost.exchange import Json
+lazy from roost.cli.pumps import continue_on_pipes, write_all
 
 _CHUNK_BYTES = 64 * 1024
 _CANCELLED = "notifications/cancelled"
@@ -51,8 +45,6 @@ def run(options: Namespace) -> int:
     params = session_params(session_options(options), os.environ)
     params |= {"search": options.search, "server": options.server}
     if not (_can_hand_over(0) and _can_hand_over(1)):
-        from roost.cli.pumps import continue_on_pipes
-
         continue_on_pipes()
     origin = {"params": params, "env": dict(os.environ), "program": os.path.abspath(sys.argv[0])}
     Relay(origin, Ledger()).hand_over(Client(), b"")
@@ -200,7 +192,5 @@ def _send(**message: object) -> None:
 
 
 def _write(data: bytes) -> None:
-    from roost.cli.pumps import write_all
-
     if not write_all(1, data):
         os._exit(0)  # The agent has gone.

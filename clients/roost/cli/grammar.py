@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+lazy from datetime import datetime, timedelta
 
 from roost_protocol import __version__
 
@@ -51,8 +52,6 @@ def _whole(text: str) -> int:
 
 def _moment(text: str) -> str:
     """`90s`, `5m`, `2h` or `7d` ago, or a date and time, as the socket API wants it."""
-    from datetime import datetime, timedelta
-
     unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}.get(text[-1:])
     try:
         if unit:

@@ -1,18 +1,23 @@
 """`roost history`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
-from roost.cli.output import BOLD, DIM, GREEN, RED, clock, note, print_records, styled, write_json
+from roost.cli.output import (
+    BOLD,
+    DIM,
+    GREEN,
+    RED,
+    Cell,
+    clock,
+    note,
+    print_records,
+    styled,
+    write_json,
+)
 from roost.cli.shared import project_if_asked
 from roost.client import Client
 from roost.display import one_line, short_path
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.cli.output import Cell
-    from roost.exchange import Json
+from roost.exchange import Json
 
 _SPARE_COLUMNS = ("SENT", "RECEIVED", "PROJECT", "AGENT")
 _PAGE = 10_000

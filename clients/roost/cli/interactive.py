@@ -9,6 +9,8 @@ from argparse import Namespace
 from roost.cli.output import note
 from roost.cli.shared import session_options, trust_if_asked, usage_error
 from roost_protocol.records import AgentSettings
+lazy from roost.cli import turn
+lazy from roost.tui.app import RoostApp, TopApp
 
 
 def run(options: Namespace) -> int:
@@ -23,8 +25,6 @@ def top(options: Namespace) -> int:
             "`roost history -f`."
         )
     trust_if_asked(options)
-    from roost.tui.app import TopApp
-
     app = TopApp(session_options(options))
     app.run()
     return app.return_code or 0
@@ -46,16 +46,12 @@ def _open_tui(options: Namespace, flags: AgentSettings) -> int:
             "The TUI needs a terminal. Without one, use `roost -p PROMPT`, or a command such as "
             "`roost status`. See `roost --help`."
         )
-    from roost.tui.app import RoostApp
-
     app = RoostApp(session_options(options), flags)
     app.run()
     return app.return_code or 0
 
 
 def _run_turn(options: Namespace, flags: AgentSettings) -> int:
-    from roost.cli import turn
-
     parts = (os.fsencode(options.prompt), _piped_input())
     prompt = b"\n\n".join(part for part in parts if part.strip()).decode(errors="replace")
     if not prompt:

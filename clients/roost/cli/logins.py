@@ -1,7 +1,5 @@
 """`roost login` and `logout`. The daemon runs the login; the client opens the browser."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import sys

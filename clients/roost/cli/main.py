@@ -1,21 +1,17 @@
 """Parses the command line, runs the command, and turns its outcome into an exit status."""
 
-from __future__ import annotations
-
 import gc
 import io
 import os
 import sys
 from importlib import import_module
 from types import SimpleNamespace
+lazy from argparse import Namespace
 
 from roost.cli.output import exit_status, report_error
 from roost_protocol.errors import RoostError
 from roost_protocol.text import did_you_mean
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from argparse import Namespace
+lazy from roost.cli import grammar
 
 _BRIEF = ("call:run", "tools:run")
 _HINTS = {
@@ -54,8 +50,6 @@ def _parse(words: list[str]) -> tuple[str, Namespace | SimpleNamespace]:
     if words[:1] == ["mcp"] and len(words) <= 2 and not words[-1].startswith("-"):
         server = words[1] if words[1:] else None
         return "gateway:run", SimpleNamespace(server=server, search=False, trust=False)
-    from roost.cli import grammar
-
     if words and words[0] in grammar.COMMANDS:
         name, *words = words
         # What follows `--` is a server's command line, with options of its own.

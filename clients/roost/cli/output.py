@@ -1,22 +1,18 @@
 """Prints. Text from servers and config files passes through here, and so stays text."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os
 import sys
+lazy import termios
+lazy from collections.abc import Sequence
+lazy from datetime import date, datetime
 
 from roost.display import clipped, one_line
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import inert
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import TypeAlias
-
-    Cell: TypeAlias = str | tuple[str, str]
+type Cell = str | tuple[str, str]
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 _NARROWEST_CUT = 16
@@ -62,8 +58,6 @@ def exit_status(error: RoostError) -> int:
 
 
 def show_approval_request(tool: str, arguments: object, *, choices: str) -> None:
-    import termios
-
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier is not an answer.
     note(f"{tool} needs your approval to run with:")
     note(json.dumps(arguments, indent=2, ensure_ascii=False))
@@ -81,8 +75,6 @@ def _has_colour() -> bool:
 
 def clock(moment: str, *, exact: bool = False) -> str:
     """A time from the daemon as local time, with its date unless that is today."""
-    from datetime import date, datetime
-
     local = datetime.fromisoformat(moment).astimezone()
     day = "" if local.date() == date.today() else f"{local.date()} "
     return day + local.time().isoformat("milliseconds" if exact else "seconds")

@@ -19,7 +19,7 @@ class Progress:
         self._shown = ""
         self._started = time.monotonic()
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         signal.signal(signal.SIGALRM, self._tick)
         self.resume()
         return self

@@ -1,7 +1,5 @@
 """What `call`, `read` and `prompt` share: their pairs, and attending to a request while it runs."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import Namespace
@@ -10,12 +8,10 @@ from roost.cli.output import note, show_approval_request
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client, Session
-from roost.exchange import is_unicode
+from roost.exchange import Json, is_unicode
 from roost_protocol import limits
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
+lazy from roost.cli.form import ask
+lazy from roost.cli.saving import check_writable
 
 
 class Requester:
@@ -29,8 +25,6 @@ class Requester:
 
     def __enter__(self) -> Session:
         if path := vars(self._options).get("output"):
-            from roost.cli.saving import check_writable
-
             check_writable(path)
         self._client = Client(on_event=self._on_event)
         events = ["Info", "ToolUpdate"]
@@ -61,8 +55,6 @@ class Requester:
         self._client.notify("approval.answer", approval_id=event["approval_id"], decision=decision)
 
     def _answer(self, event: Json) -> None:
-        from roost.cli.form import ask
-
         if self._can_ask:
             answer = ask(event["server"], event["params"])
         else:

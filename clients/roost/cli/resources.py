@@ -1,7 +1,5 @@
 """`roost resources`, `read`, `prompts` and `prompt`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from roost.cli.output import BOLD, DIM, note, print_table, write_json, write_result
@@ -10,11 +8,7 @@ from roost.cli.saving import save
 from roost.cli.shared import usage_error
 from roost.contents import contents_text, messages_text
 from roost.display import summary_of
-from roost.exchange import is_unicode, parse
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
+from roost.exchange import Json, is_unicode, parse
 
 
 def list_resources(options: Namespace) -> int:

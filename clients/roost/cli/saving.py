@@ -1,7 +1,5 @@
 """`--output FILE`: saves a result's binary part, or else its text."""
 
-from __future__ import annotations
-
 import base64
 import os
 import sys
@@ -9,11 +7,8 @@ from argparse import Namespace
 
 from roost.cli.output import note, write_result
 from roost.cli.shared import usage_error
+from roost.exchange import Json
 from roost.results import result_text
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 
 def check_writable(path: str) -> None:

@@ -1,7 +1,5 @@
 """`roost logs`, `restart` and `stop`. Each covers every copy of a server in the project."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 
@@ -9,12 +7,8 @@ from roost.cli.output import DIM, YELLOW, clock, note, styled, write_json
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
-from roost.exchange import connection_lost
+from roost.exchange import Json, connection_lost
 from roost_protocol.text import count
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 _LOG_FIELDS = ("line", "time", "copy_id", "is_mark")
 

@@ -1,26 +1,20 @@
 """`roost setup`: shows the daemon's plan, asks, and reports what was done."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import Namespace
+lazy import subprocess
+lazy from collections.abc import Iterable, Iterator
 
 from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, agrees, note, styled, write_json
 from roost.cli.progress import Progress
 from roost.cli.shared import usage_error
 from roost.client import Client
 from roost.display import one_line, short_path
-from roost.exchange import session_params
+from roost.exchange import Json, session_params
 from roost_protocol import paths
 from roost_protocol.errors import RoostError
 from roost_protocol.text import count
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from roost.exchange import Json
 
 # The actions that change a file.
 _VERBS = {"move": "move", "add": "add", "restore": "put back", "remove": "remove"}
@@ -136,8 +130,6 @@ def _apply(client: Client, params: Json, plan: Json, progress: Progress) -> Json
 
 def _log_in(step: Json, roost: list[str]) -> bool:
     """In a process of its own: a login goes on reading the terminal until it exits."""
-    import subprocess
-
     if not agrees(f"{one_line(step['name'])} needs a login. Log in now?"):
         return False
     argv = [*roost, "login", step["defined_as"], "--config", step["login_config"]]

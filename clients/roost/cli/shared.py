@@ -1,21 +1,15 @@
 """What the commands have in common: session options, `--trust`, and showing a server."""
 
-from __future__ import annotations
-
 import os
+lazy from argparse import Namespace
+lazy from typing import Unpack
 
 from roost.cli.output import note
 from roost.client import Client, Session
 from roost.display import describe_project
-from roost.exchange import session_params
+from roost.exchange import Json, session_params
 from roost_protocol.errors import Code, RoostError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from argparse import Namespace
-    from typing import Unpack
-
-    from roost.exchange import Json, SessionOptions
+lazy from roost.options import SessionOptions
 
 
 def session_options(options: Namespace) -> SessionOptions:

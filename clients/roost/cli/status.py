@@ -1,19 +1,25 @@
 """`roost status`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
-from roost.cli.output import BOLD, DIM, GREEN, RED, YELLOW, note, print_records, styled, write_json
+from roost.cli.output import (
+    BOLD,
+    DIM,
+    GREEN,
+    RED,
+    YELLOW,
+    Cell,
+    note,
+    print_records,
+    styled,
+    write_json,
+)
 from roost.cli.shared import open_session, trust_if_asked
 from roost.client import Client
 from roost.display import short_path, target_of
+from roost.exchange import Json
 from roost_protocol.text import count, duration, size
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.cli.output import Cell
-    from roost.exchange import Json
+lazy from roost.cli.setup import suggest_setup
 
 _HERE = "SERVER STATE TOOLS PROTOCOL PID UPTIME RESTARTS MEMORY SESSIONS TARGET"
 _EVERYWHERE = "SERVER STATE PID UPTIME CALLS MEMORY PROJECT SESSIONS"
@@ -40,8 +46,6 @@ def _show_project(client: Client, options: Namespace) -> None:
     for text in listing["notes"]:
         note(text)
     if not rows and not options.json:
-        from roost.cli.setup import suggest_setup
-
         suggest_setup(client)
 
 

@@ -1,23 +1,16 @@
 """`roost tools`."""
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
+lazy from typing import Literal
 
 from roost.cli.output import BOLD, DIM, note, print_table, styled, write_result
 from roost.cli.progress import Progress
 from roost.cli.shared import open_session, print_notes, usage_error
 from roost.client import Client
 from roost.display import summary_of
-from roost.exchange import parse
+from roost.exchange import Json, parse
 from roost_protocol.schemas import Property, outline
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-    from roost.exchange import Json
 
 _EVENTS = ["Info", "InfoBlockStart", "InfoBlockAppend"]
 

@@ -1,18 +1,13 @@
 """`roost trace`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from roost.cli.events import follow
 from roost.cli.output import BOLD, DIM, GREEN, YELLOW, clock, note, styled, write_json
 from roost.cli.shared import project_if_asked
 from roost.client import Client
+from roost.exchange import Json
 from roost_protocol.text import did_you_mean
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from roost.exchange import Json
 
 _ARROWS = {"to": ("<-", YELLOW), "from": ("->", GREEN)}
 

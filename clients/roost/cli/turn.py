@@ -1,10 +1,7 @@
 """`roost -p`: one turn. The answer goes to stdout, and everything else to stderr."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
-from typing import TYPE_CHECKING
 
 from roost.agent import settings
 from roost.agent.calls import ToolCall
@@ -12,14 +9,13 @@ from roost.agent.loop import Conversation, result_for_model
 from roost.async_client import AsyncClient
 from roost.cli.output import exit_status, note, report_error, show_approval_request, write_json
 from roost.display import clipped, one_line
+from roost.exchange import Json
 from roost_protocol import events
 from roost_protocol.errors import RoostError
 from roost_protocol.records import AgentSettings, Decision
 from roost_protocol.text import inert
-
-if TYPE_CHECKING:
-    from roost.agent.model import Reply
-    from roost.exchange import Json, SessionOptions
+lazy from roost.agent.model import Reply
+lazy from roost.options import SessionOptions
 
 _DECISIONS: dict[str, Decision] = {"y": "once", "yes": "once", "a": "session", "always": "session"}
 

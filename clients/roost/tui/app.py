@@ -1,10 +1,8 @@
 """The application: gives the first screen its controller, and has the keys that work everywhere."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
@@ -16,9 +14,7 @@ from roost.tui.theme import ANSI_COLOURS, THEME
 from roost.tui.top.dashboard import Dashboard
 from roost.tui.view import WIDE_COLUMNS
 from roost_protocol.records import AgentSettings
-
-if TYPE_CHECKING:
-    from roost.exchange import SessionOptions
+lazy from roost.options import SessionOptions
 
 
 class RoostApp(App[None]):

@@ -1,11 +1,9 @@
 """What every screen is given: the daemon's state, and the work that outlives a screen."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.app import App
 from textual.dom import DOMNode
@@ -28,10 +26,8 @@ from roost_protocol.errors import RoostError
 from roost_protocol.methods.servers import ServerList
 from roost_protocol.records import ServerStatus
 from roost_protocol.text import inert
-
-if TYPE_CHECKING:
-    from roost.async_client import AsyncSession
-    from roost.exchange import SessionOptions
+lazy from roost.async_client import AsyncSession
+lazy from roost.options import SessionOptions
 
 _USER_WORK = "user"
 

@@ -1,7 +1,7 @@
 """Questions to the user. What they ask about is shown whole, and scrolls if it is long."""
 
 import json
-from typing import ClassVar, TypeVar, cast
+from typing import ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -14,12 +14,10 @@ from roost.tui.pager import Pager
 from roost_protocol.events import ApprovalRequested
 from roost_protocol.records import Decision
 
-Answer = TypeVar("Answer")
-
 _FRAME_ROWS = 10  # For the border, the heading, the buttons and the keys.
 
 
-class Dialog(ModalScreen[Answer]):
+class Dialog[Answer](ModalScreen[Answer]):
     """A box over the screen, which ends with an answer. Escape gives `refusal`."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -27,7 +27,7 @@ class Elicitation(Dialog[dict[str, Any]]):
         self.message = text.start_of(str(self.params.get("message") or ""), _LONGEST_MESSAGE)
 
     @staticmethod
-    def of(request: ElicitationRequested) -> "Elicitation":
+    def of(request: ElicitationRequested) -> Elicitation:
         return (_Visit if request.params.get("mode") == "url" else _Questionnaire)(request)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:

@@ -1,21 +1,16 @@
 """Keeps a session with the daemon, and gets a new one when the daemon is replaced."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from roost.async_client import AsyncClient, AsyncSession
 from roost.dial import NotRunning, was_stopped
-from roost.exchange import connection_lost
+from roost.exchange import Json, connection_lost
 from roost.redial import WATCH_SECONDS
 from roost_protocol import paths
 from roost_protocol.errors import RoostError
 from roost_protocol.events import EVENT_TYPES, Event, Goodbye, Info
-
-if TYPE_CHECKING:
-    from roost.exchange import Json, SessionOptions
+lazy from roost.options import SessionOptions
 
 _STOPPED = "The daemon stopped. Roost reattaches when it is back; your next command starts it."
 

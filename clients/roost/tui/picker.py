@@ -1,7 +1,7 @@
 """A list to filter and choose from. Only the rows in sight are drawn, so its length is free."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Protocol
 
 from rich.style import Style
 from rich.text import Text
@@ -23,10 +23,7 @@ class Named(Protocol):
     name: str
 
 
-Item = TypeVar("Item", bound=Named)
-
-
-class Picker(View, Generic[Item]):
+class Picker[Item: Named](View):
     """A filter, the rows that match it, and the details of the row under the cursor.
 
     Letters are typed into the filter while it has the focus, and are commands otherwise.
@@ -190,7 +187,7 @@ class _Filter(LineEditor):
                 await self.screen.run_action("help")
 
 
-class _Rows(ScrollView, Generic[Item], can_focus=False):
+class _Rows[Item: Named](ScrollView, can_focus=False):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
 
     def __init__(self, picker: Picker[Item]) -> None:

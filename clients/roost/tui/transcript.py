@@ -1,18 +1,12 @@
 """The transcript: the daemon's notices, the user's prompts, the model's answers and all calls."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from textual.containers import VerticalScroll
 
 from roost.agent.calls import ToolCall
 from roost.tui import text
 from roost.tui.blocks import Block, CallBlock, LiveCall
 from roost_protocol import events
-
-if TYPE_CHECKING:
-    from roost.agent.model import Reply
+lazy from roost.agent.model import Reply
 
 _KEPT_BLOCKS = 300
 

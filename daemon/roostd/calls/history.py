@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods.history import AboutHistory, HistoryStats, ListHistory, PastCalls
@@ -16,8 +15,6 @@ from roostd.calls import history_file
 from roostd.mcp import kinds
 from roostd.mcp.call import Call
 from roostd.tasks import Tasks
-
-T = TypeVar("T")
 
 _PAUSE_SECONDS = 0.75  # With the write itself, a call is on disk within a second.
 _MOST_UNWRITTEN = 500_000  # A disk may hang.
@@ -104,7 +101,7 @@ class History:
             written, self._written = self._written, asyncio.Event()
             written.set()
 
-    async def _in_thread(self, work: Callable[..., T], argument: object) -> T:
+    async def _in_thread[T](self, work: Callable[..., T], argument: object) -> T:
         loop = asyncio.get_running_loop()
         try:
             return await loop.run_in_executor(self._thread, work, self._path, argument)

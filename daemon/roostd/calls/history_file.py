@@ -12,15 +12,13 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import sqlite3
 
 import msgspec
 
 from roost_protocol import limits
 from roost_protocol.methods.history import AboutHistory, ListHistory, PastCall, ToolStats
-
-if TYPE_CHECKING:
-    import sqlite3
 
 FORMAT_VERSION = 1
 
@@ -174,10 +172,8 @@ def _oldest_time() -> float:
 
 
 @contextlib.contextmanager
-def _opened(path: str, *, to_write: bool) -> Iterator["sqlite3.Connection"]:
+def _opened(path: str, *, to_write: bool) -> Iterator[sqlite3.Connection]:
     """One transaction. Nothing stays open, so a user may remove the file at any time."""
-    import sqlite3
-
     try:
         if to_write and not os.path.exists(path):
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
@@ -196,7 +192,7 @@ def _opened(path: str, *, to_write: bool) -> Iterator["sqlite3.Connection"]:
         raise Unusable(f"{path} is damaged ({error}). Remove it to begin a new history.") from None
 
 
-def _check_format(database: "sqlite3.Connection", path: str) -> None:
+def _check_format(database: sqlite3.Connection, path: str) -> None:
     application, version, tables = database.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) "
         "FROM pragma_application_id, pragma_user_version"

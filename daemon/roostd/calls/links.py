@@ -14,7 +14,7 @@ class _Block(Struct):
 
     type: str = ""
     uri: str = ""
-    content: "_Block | None" = None
+    content: _Block | None = None
 
 
 def note(session: Session, call: Call, result: Members) -> None:

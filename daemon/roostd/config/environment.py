@@ -7,6 +7,8 @@ import itertools
 import os
 from collections.abc import Hashable, Mapping
 
+lazy from dotenv.parser import parse_stream
+
 from roostd.config import jsonc
 from roostd.config.problems import Malformed
 from roostd.config.variables import (
@@ -22,8 +24,6 @@ _MOST_LINKS = 32
 @functools.lru_cache(maxsize=16)
 def parse_dotenv(data: bytes) -> dict[str, str]:
     """Uses the library's parser itself: `dotenv_values` skips a line that it cannot read."""
-    from dotenv.parser import parse_stream
-
     values = {}
     for name, value, (text, line), is_bad in parse_stream(io.StringIO(jsonc.decode_text(data))):
         if is_bad:

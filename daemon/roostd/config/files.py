@@ -4,14 +4,11 @@ import contextlib
 import os
 import stat
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from roost_protocol import limits
 from roost_protocol.errors import Code, RoostError
 from roostd.config.problems import BeingWritten, Malformed
 from roostd.host.filesystems import has_writer
-
-T = TypeVar("T")
 
 
 def read_file(path: str, limit: int = limits.CONFIG_BYTES) -> bytes | None:
@@ -52,7 +49,7 @@ def _read_finished(path: str) -> bytes | None:
     return read_file(path)  # Its writer may have finished in between.
 
 
-def _parsed(data: bytes | None, parse: Callable[[bytes], T]) -> T | None:
+def _parsed[T](data: bytes | None, parse: Callable[[bytes], T]) -> T | None:
     """Whatever a file holds, the fault is that file's alone."""
     try:
         return None if data is None else parse(data)
@@ -87,13 +84,15 @@ class Files:
     A broken file reads as it did in the `previous` reading, and is listed in `broken`.
     """
 
-    def __init__(self, watch: Callable[[str], None], previous: "Files | None" = None) -> None:
+    def __init__(self, watch: Callable[[str], None], previous: Files | None = None) -> None:
         self.watch = watch
         self.broken: dict[str, Malformed] = {}
         self._seen: dict[str, bytes | str | None] = {}
         self._good: dict[str, bytes | None] = dict(previous._good) if previous else {}
 
-    def load(self, path: str, parse: Callable[[bytes], T], *, required: bool = False) -> T | None:
+    def load[T](
+        self, path: str, parse: Callable[[bytes], T], *, required: bool = False
+    ) -> T | None:
         try:
             data = self._read(path)
             if data is None and required:
@@ -105,14 +104,14 @@ class Files:
         self._good[path] = data
         return value
 
-    def load_for_entry(self, path: str, parse: Callable[[bytes], T]) -> T | None:
+    def load_for_entry[T](self, path: str, parse: Callable[[bytes], T]) -> T | None:
         """With no good version to fall back on, raises Malformed: only that entry is to fail."""
         value = self.load(path, parse)
         if value is None and path in self.broken:
             raise self.broken.pop(path)
         return value
 
-    def peek(self, path: str, parse: Callable[[bytes], T]) -> T | None:
+    def peek[T](self, path: str, parse: Callable[[bytes], T]) -> T | None:
         """For a file whose faults must not stop a session. Raises Malformed."""
         return _parsed(self._read(path), parse)
 

@@ -161,7 +161,7 @@ class Launch:
         """What a server has said outside the protocol, for those who use that server."""
         return self.echoes.for_users(self.secrets.scrub_start(text, limits.ERROR_CHARS))
 
-    def with_outputs(self, outputs: Mapping[Argv, str]) -> "Launch":
+    def with_outputs(self, outputs: Mapping[Argv, str]) -> Launch:
         """The same launch with the output of each of its `commands` filled in.
 
         An output that does not fit, such as a URL that is none, becomes the new one's `problem`.
@@ -184,7 +184,7 @@ class Launch:
         filled._teach(self.secrets)
         return filled
 
-    def as_if_enabled(self) -> "Launch":
+    def as_if_enabled(self) -> Launch:
         """A disabled entry's URL and headers are expanded only for this: to find its login."""
         expanded = copy.copy(self)
         expanded._expansion = Expansion(self._environment, self._locations)

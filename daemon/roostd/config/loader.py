@@ -47,7 +47,7 @@ class Config:
         is_agent: bool = False,
         only: str | None = None,
         locations: Locations | None = None,
-        previous: "Config | None" = None,
+        previous: Config | None = None,
     ) -> None:
         if not os.path.isabs(cwd) or "\0" in cwd + (explicit or ""):
             raise RoostError(Code.INVALID_PARAMS, "`cwd` must be an absolute path.")
@@ -102,7 +102,7 @@ class Config:
         *,
         is_agent: bool = False,
         only: str | None = None,
-    ) -> "Config":
+    ) -> Config:
         """The config of a new session. A broken file may hold a deny rule, so it is an error.
 
         An agent's servers start in the project even if that is not trusted, as the agent would
@@ -115,7 +115,7 @@ class Config:
 
     def read_again(
         self, watch: Callable[[str], None] | None = None, *, only_edits: bool = False
-    ) -> "Config":
+    ) -> Config:
         """A new reading. It keeps the project, even if a file has since made a subfolder one.
 
         With `only_edits`, the program of a sound entry that is unchanged is not looked for again.

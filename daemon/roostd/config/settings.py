@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
+lazy from difflib import get_close_matches
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -10,8 +11,7 @@ from msgspec import Meta, Struct, field
 from roost_protocol.records import AgentSettings, NamingStyle
 from roostd.config import jsonc
 from roostd.config.problems import Malformed, explain
-
-T = TypeVar("T", bound=Struct)
+lazy from roostd.config.splice import values_at
 
 _GUARDS = ("deny", "ask")
 
@@ -66,8 +66,6 @@ def _parse(data: bytes) -> dict[str, Any]:
     permissions = document.get("permissions") or {}
     may_repeat = any(text.count(key) > 1 for key in ("permissions", *_GUARDS))
     if may_repeat and isinstance(permissions, dict):
-        from roostd.config.splice import values_at
-
         document["permissions"] = permissions
         for kind in _GUARDS:
             spelt = ",".join(values_at(text, ("permissions", kind)))
@@ -79,14 +77,12 @@ def _parse(data: bytes) -> dict[str, Any]:
 
 def _refuse_near_misses(keys: Iterable[str], guards: tuple[str, ...]) -> None:
     """To ignore such a key would switch off the rules under it."""
-    from difflib import get_close_matches
-
     for key in keys:
         if key not in guards and (meant := get_close_matches(key.lower(), guards, 1, 0.75)):
             raise Malformed(f'the key "{key}" looks misspelt', f'Write "{meant[0]}"')
 
 
-def _convert(document: dict[str, Any], kind: type[T]) -> T:
+def _convert[T: Struct](document: dict[str, Any], kind: type[T]) -> T:
     given = {key: value for key, value in document.items() if value is not None}
     try:
         return msgspec.convert(given, kind, strict=False)

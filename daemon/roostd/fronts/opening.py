@@ -17,6 +17,8 @@ from roostd.fronts.api.dispatch import decode_params
 from roostd.fronts.api.handlers import dispatch
 from roostd.fronts.channel import SocketChannel
 from roostd.fronts.front import Front
+lazy from roostd.fronts.gateway.gateway import Gateway
+lazy from roostd.fronts.handover import HandedChannel
 
 
 class Opening(Front):
@@ -40,9 +42,6 @@ class Opening(Front):
         if method == DaemonInfo.method:
             decode_params(DaemonInfo, params)
             return self.reply(key, self.daemon.status())
-        from roostd.fronts.gateway.gateway import Gateway
-        from roostd.fronts.handover import HandedChannel
-
         request = decode_params(AttachGateway, params)
         handed = HandedChannel(self.channel) if request.spool else None
         gateway = Gateway(self.daemon, handed or self.channel, request)

@@ -7,11 +7,9 @@ import os
 import socket
 import struct
 from collections.abc import Callable
-from typing import IO, TypeVar
+from typing import IO
 
 from roost_protocol import limits
-
-T = TypeVar("T")
 
 DEFAULT_PIPE_BYTES = 64 * 1024
 
@@ -46,7 +44,7 @@ def empty_pipe(pipe: int) -> bytes:
         return data
 
 
-def receive_descriptors(connection: int, most: int, owner: Callable[[list[int]], T]) -> T:
+def receive_descriptors[T](connection: int, most: int, owner: Callable[[list[int]], T]) -> T:
     """Gives `owner` the descriptors that come with the next byte. If that fails, closes them."""
     borrowed = socket.socket(fileno=connection)
     try:

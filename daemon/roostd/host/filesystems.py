@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 import time
+lazy import glob
 
 from roostd.host.libc import libc
 
@@ -60,8 +61,6 @@ def has_writer(path: str) -> bool:
 
 def _has_writer_in_proc(path: str) -> bool:
     """Slow, so it is asked only about a file that has just changed."""
-    import glob
-
     with contextlib.suppress(OSError):
         if time.time() - os.stat(path).st_mtime > _RECENT_SECONDS:
             return False

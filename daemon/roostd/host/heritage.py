@@ -35,7 +35,7 @@ class Heritage:
     is_confined: bool = dataclasses.field(compare=False)  # Sandboxes set no_new_privs.
 
     @classmethod
-    def of(cls, pid: int) -> "Heritage":
+    def of(cls, pid: int) -> Heritage:
         """The daemon's own for a process that is gone, or in another pid namespace (pid 0)."""
         try:
             return cls._read(pid)
@@ -43,7 +43,7 @@ class Heritage:
             return _own[0] if _own else cls._read(os.getpid())
 
     @classmethod
-    def _read(cls, pid: int) -> "Heritage":
+    def _read(cls, pid: int) -> Heritage:
         status = procfs.status(pid)
         limits = dict(enumerate(procfs.limits(pid)))
         del limits[RLIMIT_LOCKS]
@@ -61,7 +61,7 @@ class Heritage:
             is_confined=status.get(b"NoNewPrivs") == b"1",
         )
 
-    def covers(self, other: "Heritage") -> bool:
+    def covers(self, other: Heritage) -> bool:
         """Whether a daemon started by `other` would be freer than this one in nothing."""
         return (
             self.niceness <= max(other.niceness, 0)
@@ -73,7 +73,7 @@ class Heritage:
             )
         )
 
-    def differs_only_in_umask(self, other: "Heritage") -> bool:
+    def differs_only_in_umask(self, other: Heritage) -> bool:
         return dataclasses.replace(self, umask=other.umask) == other
 
     def assume(self, but: int | None) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from resource import RLIM_INFINITY
 import resource
 from typing import NamedTuple
 
@@ -40,7 +39,11 @@ def status(pid: int) -> dict[bytes, bytes]:
 
 def limits(pid: int) -> list[Limit]:
     """Every resource limit, by its number. Unlike prlimit(2), this may look across groups."""
-    rows = _read(f"{pid}/limits").replace(b"unlimited", b"%d" % RLIM_INFINITY).splitlines()[1:]
+    rows = (
+        _read(f"{pid}/limits")
+        .replace(b"unlimited", b"%d" % resource.RLIM_INFINITY)
+        .splitlines()[1:]
+    )
     if not rows:
         raise ProcessLookupError(pid)
     columns = (row[_LIMIT_NAME_WIDTH:].split() for row in rows)

@@ -8,7 +8,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -19,9 +19,7 @@ from roostd.host.lock import Lock
 from roostd.host.trees import Process, Trees
 from roostd.host.warden import Warden
 from roostd.tasks import Tasks
-
-if TYPE_CHECKING:  # Only a daemon under systemd needs it.
-    from roostd.host.cgroups import Cgroup, Cgroups
+lazy from roostd.host.cgroups import Cgroup, Cgroups
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -31,7 +29,7 @@ class Child(Struct, frozen=True):
     tag: int
     exited: asyncio.Future[int]
     _trees: Trees
-    _cgroup: "Cgroup | None"
+    _cgroup: Cgroup | None
 
     async def end(self, ask_to_exit: Callable[[], None] = lambda: None) -> bool:
         """Ends the child and all that descends from it. False if something survived SIGKILL."""
@@ -143,7 +141,7 @@ class Spawner:
         options: dict[str, Any],
         tag: int,
         heritage: Heritage,
-        cgroup: "Cgroup | None",
+        cgroup: Cgroup | None,
     ) -> subprocess.Popen[bytes]:
         """The child has its tag before it runs: set afterwards, it could miss an early fork."""
         carrier, tagged = self._carrier, (tag, resource.RLIM_INFINITY)

@@ -8,12 +8,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from roostd.host import procfs, tags
-
-if TYPE_CHECKING:  # Only a daemon under systemd needs it.
-    from roostd.host.cgroups import Cgroup
+lazy from roostd.host.cgroups import Cgroup
 
 # What is sent, and how long the tree then has. First nothing: its stdin has just closed.
 _STEPS = ((0, 2.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 5.0))
@@ -31,7 +29,7 @@ class Process(NamedTuple):
     started: int
 
     @classmethod
-    def at(cls, pid: int) -> "Process":
+    def at(cls, pid: int) -> Process:
         return cls(pid, procfs.stat(pid).started)
 
     def stat(self) -> procfs.Stat | None:
@@ -46,7 +44,7 @@ class Process(NamedTuple):
 class _Question(NamedTuple):
     tags: range
     known: Iterable[Process]
-    cgroup: "Cgroup | None"
+    cgroup: Cgroup | None
     answer: asyncio.Future[set[Process]]
 
 
@@ -64,7 +62,7 @@ class Trees:
         tags: range,
         known: Iterable[Process] = (),
         ask_to_exit: Callable[[], None] = lambda: None,
-        cgroup: "Cgroup | None" = None,
+        cgroup: Cgroup | None = None,
     ) -> bool:
         """Asks and waits, then terminates, then kills. False if something outlasted even that."""
         members = set(known)
@@ -94,7 +92,7 @@ class Trees:
                     _send(signal.SIGKILL, others)
                     await asyncio.sleep(0.002)
 
-    async def _escalate(self, tags: range, members: set[Process], cgroup: "Cgroup | None") -> bool:
+    async def _escalate(self, tags: range, members: set[Process], cgroup: Cgroup | None) -> bool:
         for signal_number, seconds in _STEPS:
             deadline = time.monotonic() + seconds
             signalled: set[Process] = set()
@@ -113,7 +111,7 @@ class Trees:
         return False
 
     async def _members(
-        self, tags: range, known: Iterable[Process], cgroup: "Cgroup | None" = None
+        self, tags: range, known: Iterable[Process], cgroup: Cgroup | None = None
     ) -> set[Process]:
         answer: asyncio.Future[set[Process]] = self._loop.create_future()
         self._questions.append(_Question(tags, known, cgroup, answer))

@@ -29,14 +29,14 @@ APPROVE = "roost/approve"
 class Caller(Protocol):
     """A session's client, as calls and servers see it. Each front has one."""
 
-    def finish(self, call: "Call") -> None:
+    def finish(self, call: Call) -> None:
         """Gives the client the call's result or error."""
 
-    def hear(self, server: str, method: str, params: Members, call: "Call | None") -> None:
+    def hear(self, server: str, method: str, params: Members, call: Call | None) -> None:
         """Passes on a server's notification, which `call` caused if that is known."""
 
     async def consult(
-        self, server: str, method: str, params: dict[str, Any], call: "Call | None"
+        self, server: str, method: str, params: dict[str, Any], call: Call | None
     ) -> Members:
         """Puts a request to the client. Raises RoostError if it cannot or will not answer."""
 
@@ -72,7 +72,7 @@ class Call(Struct, eq=False):
     due: float = math.inf
     was_sent: bool = False
     # It also gets the update's message as other clients may see it.
-    on_progress: Callable[["Call", Members, str | None], None] | None = None
+    on_progress: Callable[[Call, Members, str | None], None] | None = None
     withdraw: Callable[[], object] | None = None
     on_end: list[Step] = field(default_factory=list)
     on_finished: Step | None = None  # For what the caller need not wait for.

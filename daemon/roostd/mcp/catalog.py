@@ -133,7 +133,7 @@ class Catalog(Struct, eq=False):
     def of(self, kind: Kind) -> Listing | None:
         return self.listings.get(kind.field)
 
-    def with_listing(self, listing: Listing) -> "Catalog":
+    def with_listing(self, listing: Listing) -> Catalog:
         """Returns this very catalog if the list is not news."""
         if listing == self.of(listing.kind):
             return self

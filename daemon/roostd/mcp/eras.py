@@ -51,7 +51,7 @@ class Hello(NamedTuple):
     version: str | None = None
 
     @classmethod
-    def of(cls, capabilities: object, client: object = None, version: str | None = None) -> "Hello":
+    def of(cls, capabilities: object, client: object = None, version: str | None = None) -> Hello:
         """Spells equal values alike, so that clients which say the same get equal hellos."""
         spell = functools.partial(msgspec.json.encode, order="sorted")
         declared = capabilities if isinstance(capabilities, dict) else {}
@@ -65,7 +65,7 @@ class Hello(NamedTuple):
     def declared(self) -> dict[str, Any]:
         return wire.read(Raw(self.capabilities), dict) or {}
 
-    def without(self, capability: str) -> "Hello":
+    def without(self, capability: str) -> Hello:
         kept = {name: value for name, value in self.declared().items() if name != capability}
         return self._replace(capabilities=Hello.of(kept).capabilities)
 

@@ -1,14 +1,12 @@
 """Names from the MCP specification, and the means to read a peer's undecoded JSON."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from roost_protocol import __version__
 from roost_protocol.codec import Members
-
-T = TypeVar("T")
 
 IMPLEMENTATION = {"name": "roost", "version": __version__}
 
@@ -44,7 +42,7 @@ _decode_id = msgspec.json.Decoder(int | float | str).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def read(raw: Raw | None, kind: type[T]) -> T | None:
+def read[T](raw: Raw | None, kind: type[T]) -> T | None:
     """A peer's value if it is there and of that type. Peers get optional parts wrong."""
     try:
         return None if raw is None else msgspec.json.decode(raw, type=kind)

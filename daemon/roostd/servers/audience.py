@@ -27,7 +27,7 @@ class User(Protocol):
 
     async def ask(self, method: str, params: Members, call: Call | None) -> Members: ...
 
-    def adopt(self, audience: "Audience") -> bool:
+    def adopt(self, audience: Audience) -> bool:
         """Claims the server that has this audience. False if the session cannot."""
 
 

@@ -12,6 +12,7 @@ import ssl
 from collections.abc import Mapping
 from http import HTTPStatus
 from urllib.parse import SplitResult, quote, urlsplit
+lazy import urllib.request
 
 import aiohttp
 from yarl import URL
@@ -183,8 +184,6 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
 
 def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
     """urllib knows names and suffixes. Go and curl add `*.domain` and address ranges."""
-    import urllib.request
-
     exceptions = [each.removeprefix("*.") for each in no_proxy.replace(",", " ").split()]
     for each in exceptions:
         with contextlib.suppress(ValueError):

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from roostd.config.launch import Launch
 from roostd.mcp import kinds
@@ -12,8 +11,6 @@ from roostd.servers.client import McpClient
 from roostd.servers.handshake import shake_hands
 from roostd.servers.relisting import Relister
 from roostd.servers.subscriptions import Subscriptions
-
-T = TypeVar("T")
 
 STARTUP_SECONDS = 15
 LATE_JOIN_SECONDS = 120
@@ -73,7 +70,7 @@ class Run:
     def _startup_seconds(self) -> float:
         return self._launch().startup_seconds or STARTUP_SECONDS
 
-    async def _step(self, work: Awaitable[T], what: str, on_late: Callable[[str], None]) -> T:
+    async def _step[T](self, work: Awaitable[T], what: str, on_late: Callable[[str], None]) -> T:
         """Past its deadline the server is reported as late, but may still join for a while."""
         seconds, output = self._startup_seconds, self.channel.output
         late = f"it timed out: it did not {what} within {seconds:g} s"

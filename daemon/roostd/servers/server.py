@@ -48,17 +48,17 @@ class Keeper(Protocol):
 
     spawner: Spawner
 
-    def server_changed(self, server: "Server") -> None: ...
+    def server_changed(self, server: Server) -> None: ...
 
-    def run_began(self, server: "Server") -> None: ...
+    def run_began(self, server: Server) -> None: ...
 
-    async def clear_way(self, server: "Server") -> None:
+    async def clear_way(self, server: Server) -> None:
         """Waits for the processes that this one replaces, which may hold its lock or port."""
 
-    async def make_room(self, server: "Server") -> bool:
+    async def make_room(self, server: Server) -> bool:
         """Stops the unused copies of a server that failed to start. True if there were any."""
 
-    def advice_on_rivals(self, server: "Server") -> str: ...
+    def advice_on_rivals(self, server: Server) -> str: ...
 
 
 class Server:

@@ -70,7 +70,7 @@ class Policy(NamedTuple):
     deny: Globs = ()
     ask: Globs = ()
 
-    def for_entry(self, keys: Keys, only: str | None = None) -> "Policy":
+    def for_entry(self, keys: Keys, only: str | None = None) -> Policy:
         """In a session that has `only` that server, a filter may use the tools' own names."""
         allowed = tuple(filter(None, (keys.enabled_tools, keys.include_tools)))
         disabled = keys.disabled_tools + keys.exclude_tools

@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyjson5
 import tomlkit
@@ -24,8 +24,6 @@ _JSONC_COMMENT = re.compile(rf"{jsonc.STRING}|({jsonc.COMMENT})", re.DOTALL)
 _TOML_COMMENT = re.compile(rf"{TOML_STRING}|(#[^\r\n]*+)", re.DOTALL)
 _TOML_FAULT = re.compile(r"(.*) \(at (.*)\)", re.DOTALL)
 _MOST_PLACES = 20
-
-T = TypeVar("T")
 
 
 class Patch(NamedTuple):
@@ -60,7 +58,7 @@ class Text:
             self._values = self._parse(self._text) or {}
         return self._values
 
-    def focus_on_each(self, items: Sequence[T], paths_of: Callable[[T], Paths]) -> Iterator[T]:
+    def focus_on_each[T](self, items: Sequence[T], paths_of: Callable[[T], Paths]) -> Iterator[T]:
         """Yields each item while all but its paths are folded away, so that its edit is quick.
 
         It narrows by halves, since to fold the whole file for each item would be quadratic.

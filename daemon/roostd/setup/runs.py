@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 from collections.abc import Callable
-from typing import TypeVar
 
 from roost_protocol import paths
 from roost_protocol.methods.setup import ApplySetup, PlanSetup, SetupReport, UndoSetup
@@ -13,8 +12,6 @@ from roostd.setup.journal import Journal, only_one_run
 from roostd.setup.moving import carry_out
 from roostd.setup.plan import Plan
 from roostd.setup.undoing import Undoing
-
-T = TypeVar("T")
 
 
 async def plan(request: PlanSetup) -> SetupReport:
@@ -69,7 +66,7 @@ async def undo(request: UndoSetup, apply_edits: Callable[[], None]) -> SetupRepo
         return await _to_the_end(lambda: Undoing(request, Journal(state), from_the_thread).run())
 
 
-async def _to_the_end(edit: Callable[[], T]) -> T:
+async def _to_the_end[T](edit: Callable[[], T]) -> T:
     """A thread cannot be cancelled, so a cancelled run keeps its lock until the edits are done."""
     editing = asyncio.ensure_future(asyncio.to_thread(edit))
     try:

@@ -1,13 +1,13 @@
 """Methods that read the history of finished calls. They need no session."""
 
 from datetime import datetime
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from roost_protocol.methods.base import Params
 
-Outcome: TypeAlias = Literal["ok", "error", "failed", "timeout", "cancelled", "denied"]
+Outcome = Literal["ok", "error", "failed", "timeout", "cancelled", "denied"]
 
 
 class PastCall(Struct, kw_only=True):

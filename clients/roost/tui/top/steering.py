@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from roost.async_client import AsyncSession
 from roost.tui.controller import Controller
@@ -10,9 +9,7 @@ from roost.tui.top.watch import Watch
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.records import Copy, ServerStatus
 from roost_protocol.text import count
-
-if TYPE_CHECKING:
-    from roost.exchange import SessionOptions
+lazy from roost.options import SessionOptions
 
 
 class Steering:

@@ -5,7 +5,7 @@ Only the rows in sight are ever put into words, so drawing costs the same for an
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Literal
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
@@ -17,15 +17,13 @@ from textual.widget import Widget
 
 from roost.tui import text
 
-Row = TypeVar("Row")
-
 _GAP = 2
 _LONGEST_CELL = 400
 _FOOTNOTE_ROWS = 3
 
 
 @dataclass
-class Column(Generic[Row]):
+class Column[Row]:
     """`cell` gives a row's text, or its text and style.
 
     Where room is short, a column is cut if it has a `least` width, and left out if it has a `rank`:
@@ -43,7 +41,7 @@ class Column(Generic[Row]):
         return (cell, "") if isinstance(cell, str) else cell
 
 
-class Table(Widget, Generic[Row], can_focus=True):
+class Table[Row](Widget, can_focus=True):
     """A list of rows, with a `footnote` below them.
 
     `keys` tell how the cursor finds its row again after a change, the most exact way first.
@@ -193,7 +191,7 @@ class Table(Widget, Generic[Row], can_focus=True):
             grid.append([(_one_row(cell), style) for cell, style in cells])
         for cells_of_row in grid:
             sizes = (cell_len(cell) for cell, _ in cells_of_row)
-            self._widths = list(map(max, self._widths, sizes))
+            self._widths = list(map(max, self._widths, sizes, strict=True))
         widths = self._fitted_widths()
         lines = [self._line(cells_of_row, widths) for cells_of_row in grid]
         if self._shows_cursor:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Raw, Struct
@@ -19,8 +19,6 @@ from roostd.config.locations import Locations
 from roostd.fronts.api.caller import ApiCaller
 from roostd.fronts.api.connection import Connection
 from roostd.sessions.session import Session
-
-P = TypeVar("P", bound=Params)
 
 
 class Request(Struct, gc=False):
@@ -51,12 +49,11 @@ class Request(Struct, gc=False):
         return Locations(params.project, params.env or next(envs, os.environ))
 
 
-Handler = TypeVar("Handler", bound=Callable[[Request, Any], object])
 _HANDLERS: dict[str, tuple[type[Params], Callable[[Request, Any], Any], bool]] = {}
 _NO_PARAMS = (Raw(b"null"), Raw(b"[]"))
 
 
-def handler(function: Handler) -> Handler:
+def handler[Handler: Callable[[Request, Any], object]](function: Handler) -> Handler:
     """An async handler returns its result. A plain one replies itself, or forwards a call."""
     kind = get_type_hints(function)["params"]
     _HANDLERS[kind.method] = (kind, function, inspect.iscoroutinefunction(function))
@@ -75,7 +72,7 @@ def dispatch(connection: Connection, key: Hashable, method: str, params: Raw) ->
         function(request, decoded)
 
 
-def decode_params(kind: type[P], params: Raw) -> P:
+def decode_params[P: Params](kind: type[P], params: Raw) -> P:
     try:
         decoded: P = _decoder(kind)(EMPTY_OBJECT if params in _NO_PARAMS else params)
     except msgspec.DecodeError as error:

@@ -14,7 +14,7 @@ from roostd.mcp import eras, kinds, wire
 from roostd.mcp.call import Call
 from roostd.mcp.kinds import Kind
 
-_FROM_LAST_DAEMON = object()
+_FROM_LAST_DAEMON = sentinel("_FROM_LAST_DAEMON")
 _MOST_HELD = 256
 
 

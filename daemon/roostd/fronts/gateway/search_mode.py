@@ -1,6 +1,6 @@
 """The three tools that `roost mcp --search` offers in place of all the others."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -14,8 +14,7 @@ from roostd.fronts.gateway.results import text_result
 from roostd.mcp import eras, kinds, wire
 from roostd.mcp.call import Call
 from roostd.sessions.session import Session
-
-T = TypeVar("T")
+lazy from roostd.sessions.search import search
 
 SEARCH = "search_tools"
 CALL = "call_tool"
@@ -74,8 +73,6 @@ def listing(session: Session) -> list[dict[str, Any]]:
 
 
 async def run_search(session: Session, arguments: Raw) -> Members:
-    from roostd.sessions.search import search
-
     wanted = _arguments(arguments, _Search)
     found = await search(await session.current(kinds.TOOLS), wanted.query, wanted.limit)
     whole = (
@@ -107,7 +104,7 @@ async def unwrap(session: Session, call: Call) -> None:
     call.params |= {"name": inner.name, "arguments": arguments}
 
 
-def _arguments(raw: Raw, kind: type[T]) -> T:
+def _arguments[T](raw: Raw, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(raw, type=kind, strict=False)
     except msgspec.DecodeError as error:

@@ -13,14 +13,15 @@ from roostd.config.launch import Launch
 from roostd.servers.auth.challenge import Challenge
 from roostd.servers.auth.errors import Declined, LoginError
 from roostd.servers.auth.store import Login, LoginFile, Tokens, path_for
+lazy from roostd.servers.auth import grants
 
 _MOST_MISSED_SCOPES = 100
 _SETTLE_SECONDS = 10
 
-_accounts: dict[str, "Account"] = {}
+_accounts: dict[str, Account] = {}
 
 
-def account_for(launch: Launch) -> "Account":
+def account_for(launch: Launch) -> Account:
     """`launch` has its commands' outputs in it, so that the key is where a token really goes."""
     # A "Host" header chooses the site behind an address, just as the URL does.
     key = [launch.entry.name, launch.url]
@@ -30,7 +31,7 @@ def account_for(launch: Launch) -> "Account":
     return account_at(path_for(launch.state_folder, *key))
 
 
-def account_at(path: str) -> "Account":
+def account_at(path: str) -> Account:
     if path not in _accounts:
         _accounts[path] = Account(LoginFile(path))
     return _accounts[path]
@@ -117,8 +118,6 @@ class Account:
 
     async def log_out(self, oauth: OAuth, env: Mapping[str, str]) -> tuple[bool, LoginError | None]:
         """Returns whether there was a login, and why the provider did not revoke it."""
-        from roostd.servers.auth import grants
-
         self.reload()
         if self.login is None:
             return False, None
@@ -148,8 +147,6 @@ class Account:
         return None
 
     async def _fetch(self, launch: Launch) -> Login:
-        from roostd.servers.auth import grants
-
         login = self.login
         if is_unattended(launch):
             return await grants.log_in_unattended(launch, self.challenge, login, self.take_missed())

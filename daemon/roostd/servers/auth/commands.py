@@ -108,7 +108,7 @@ def _failure(reason: str) -> NoReply:
 
 
 async def _exit_status(
-    spawning: asyncio.Task[Child], stdout: "_Capture", seconds: float
+    spawning: asyncio.Task[Child], stdout: _Capture, seconds: float
 ) -> int | None:
     """None if the command had to be ended.
 

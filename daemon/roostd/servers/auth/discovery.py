@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from authlib.oauth2 import rfc8414, rfc9728
@@ -18,8 +18,6 @@ from roostd.servers.auth.errors import LoginError, Outage
 
 # Not `initialize`, which some servers allow to anyone, and which would open a session.
 _HARMLESS_REQUEST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-
-T = TypeVar("T")
 
 
 class Resource(Struct):
@@ -147,7 +145,7 @@ def _metadata_addresses(launch: Launch, issuer: str) -> list[str]:
     ]
 
 
-async def _first_document(launch: Launch, addresses: Iterable[str], kind: type[T]) -> T | None:
+async def _first_document[T](launch: Launch, addresses: Iterable[str], kind: type[T]) -> T | None:
     """Asks one address after another, since the order says which document holds."""
     outage = None
     for address in dict.fromkeys(addresses):

@@ -5,7 +5,7 @@ import contextlib
 import ipaddress
 import socket
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -20,8 +20,6 @@ from roostd.servers.auth.errors import Declined, LoginError, Outage
 REQUEST_SECONDS = 30
 _DOCUMENT_BYTES = limits.MIB
 _PASSING_ERRORS = ("temporarily_unavailable", "server_error", "slow_down")
-
-T = TypeVar("T")
 
 
 class _Error(Struct):
@@ -42,13 +40,13 @@ class Answer(NamedTuple):
     def is_outage(self) -> bool:
         return self.status >= 500 or self.status in (408, 429)
 
-    def read(self, kind: type[T]) -> T | None:
+    def read[T](self, kind: type[T]) -> T | None:
         try:
             return msgspec.json.decode(self.body, type=kind, strict=False)
         except msgspec.DecodeError, UnicodeError, RecursionError:
             return None
 
-    def result(self, kind: type[T]) -> T:
+    def result[T](self, kind: type[T]) -> T:
         """Raises `Declined` only for the provider's own verdict, and `Outage` for anything else."""
         if 200 <= self.status < 300 and (found := self.read(kind)) is not None:
             return found

@@ -9,6 +9,8 @@ from roostd.host.spawner import Spawner
 from roostd.servers.channels.base import ServerChannel
 from roostd.servers.channels.stdio import StdioChannel
 from roostd.servers.output import Output
+lazy from roostd.servers.auth.commands import complete
+lazy from roostd.servers.channels.http import HttpChannel
 
 
 async def connect(
@@ -19,7 +21,4 @@ async def connect(
         return StdioChannel(launch, output, spawner, heritage)
     # aiohttp takes 100 ms to import, which other clients should not have to sit through.
     await asyncio.to_thread(importlib.import_module, "roostd.servers.channels.http")
-    from roostd.servers.auth.commands import complete
-    from roostd.servers.channels.http import HttpChannel
-
     return HttpChannel(launch, output, lambda written: complete(written, spawner, heritage))

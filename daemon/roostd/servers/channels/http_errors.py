@@ -68,7 +68,7 @@ class Refusal(NamedTuple):
         is_denial = self.status in (401, 403) and not self.challenge.wants_more_scope
         return is_denial or self.status >= 500
 
-    def is_same_as(self, other: "Refusal") -> bool:
+    def is_same_as(self, other: Refusal) -> bool:
         """Whether the two differ in nothing but ids and times."""
         mine, theirs = (
             (each.status, each.error and each.error.code, _without_ids(each.body))

@@ -20,6 +20,7 @@ from roostd.rpc.lines import LineReader, write
 from roostd.servers.channels.base import ServerChannel
 from roostd.servers.output import Output
 from roostd.tasks import Tasks
+lazy from roostd.servers.auth.commands import complete
 
 # An exit, the last reply and the last of stderr arrive in any order, and a grandchild can hold a
 # pipe open for good. So the first sign of the end waits this long for the others.
@@ -45,8 +46,6 @@ class StdioChannel(ServerChannel):
     async def open(self) -> None:
         launch = self.launch
         if launch.commands:
-            from roostd.servers.auth.commands import complete
-
             launch = await complete(launch, self._spawner, self._heritage)
         try:
             async with self._spawner.turn:

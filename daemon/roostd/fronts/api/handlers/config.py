@@ -5,7 +5,6 @@ Edits wait for the disk, and for other programs that write the file, so they run
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
 
 from roost_protocol.methods.base import AboutServer
 from roost_protocol.methods.config import (
@@ -27,14 +26,14 @@ from roostd.config.entries import Entry
 from roostd.config.files import Files, unwatched
 from roostd.config.loader import Config
 from roostd.fronts.api.dispatch import Request, handler
-
-T = TypeVar("T")
+lazy from roostd.config import edits
+lazy from roostd.config.doctor import examine
+lazy from roostd.servers.auth.logout import notes_on_removal
+lazy from roostd.setup.faults import left_without
 
 
 @handler
 async def add_server(request: Request, params: AddServer) -> Edited:
-    from roostd.config import edits
-
     config = request.session(params).config
     options = {"to_project": params.project, "replace": params.replace}
     return await _edit(request, lambda: edits.add(config, params.name, params.entry, **options))
@@ -42,31 +41,22 @@ async def add_server(request: Request, params: AddServer) -> Edited:
 
 @handler
 async def remove_server(request: Request, params: RemoveServer) -> Edited:
-    from roostd.config import edits
-    from roostd.setup.faults import left_without
-
     config, entry = _in_force(request, params)
     edited = await _edit(request, lambda: edits.remove(config, entry))
     edited.notes += await asyncio.to_thread(left_without, entry, config.locations.state)
     if entry.keys.url:
-        from roostd.servers.auth.logout import notes_on_removal
-
         edited.notes += await notes_on_removal(config, entry.name, bool(edited.uncovered))
     return edited
 
 
 @handler
 async def enable_server(request: Request, params: EnableServer) -> Edited:
-    from roostd.config import edits
-
     config, entry = _in_force(request, params)
     return await _edit(request, lambda: edits.switch(config, entry, is_on=True))
 
 
 @handler
 async def disable_server(request: Request, params: DisableServer) -> Edited:
-    from roostd.config import edits
-
     config, entry = _in_force(request, params)
     return await _edit(request, lambda: edits.switch(config, entry, is_on=False))
 
@@ -90,8 +80,6 @@ async def revoke_trust(request: Request, params: RevokeTrust) -> Revoked:
 
 @handler
 async def check_config(request: Request, params: CheckConfig) -> Findings:
-    from roostd.config.doctor import examine
-
     config = Config(params.cwd, params.env, params.config, Files(unwatched))
     return Findings(examine(config, request.connection.daemon.pool.last_failure))
 
@@ -101,7 +89,7 @@ def _in_force(request: Request, params: AboutServer) -> tuple[Config, Entry]:
     return session.config, session.lease(params.name).launch.entry
 
 
-async def _edit(request: Request, edit: Callable[[], T]) -> T:
+async def _edit[T](request: Request, edit: Callable[[], T]) -> T:
     result = await asyncio.to_thread(edit)
     request.connection.daemon.apply_edits()
     return result

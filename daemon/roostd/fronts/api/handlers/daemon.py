@@ -14,6 +14,7 @@ from roost_protocol.methods.daemon import (
 from roostd.events import Interest, kinds_named
 from roostd.fronts.api.dispatch import Request, handler
 from roostd.rpc import refusals
+lazy from roost_protocol import openrpc
 
 
 @handler
@@ -47,6 +48,4 @@ async def shut_down(request: Request, params: DaemonShutdown) -> Done:
 
 @handler
 async def discover(request: Request, params: Discover) -> object:
-    from roost_protocol import openrpc
-
     return openrpc.document()

@@ -5,12 +5,11 @@ from roost_protocol.methods.gateway import ServeGateway
 from roostd.events import event_line
 from roostd.fronts.api.dispatch import Request, handler
 from roostd.rpc import refusals
+lazy from roostd.fronts.http.site import Site
 
 
 @handler
 def serve_gateway(request: Request, params: ServeGateway) -> None:
-    from roostd.fronts.http.site import Site
-
     connection = request.connection
 
     def pass_on(note: Info) -> None:

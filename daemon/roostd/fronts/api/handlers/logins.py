@@ -2,7 +2,6 @@
 
 import functools
 import os
-from typing import TYPE_CHECKING
 
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.methods.base import AboutServer, Done
@@ -19,22 +18,19 @@ from roost_protocol.methods.logins import (
 )
 from roostd.config.launch import Launch
 from roostd.fronts.api.dispatch import Request, handler
-
-if TYPE_CHECKING:
-    from roostd.servers.auth.flow import Flow
+lazy from roostd.servers.auth import commands, logout
+lazy from roostd.servers.auth.account import account_for, why_no_oauth
+lazy from roostd.servers.auth.errors import reported
+lazy from roostd.servers.auth.flow import Flow
 
 _MOST_LOGINS = 64
 
 # By login id. One that has ended stays until its connection closes, for a late `login.wait`.
-_flows: dict[str, "Flow"] = {}
+_flows: dict[str, Flow] = {}
 
 
 @handler
 async def start_login(request: Request, params: StartLogin) -> LoginStarted:
-    from roostd.servers.auth.account import account_for, why_no_oauth
-    from roostd.servers.auth.errors import reported
-    from roostd.servers.auth.flow import Flow
-
     url, launch = await _find(request, params)
     if reason := why_no_oauth(launch):
         raise RoostError(Code.CONFIG, f"Server '{params.name}' has no login: {reason}.")
@@ -57,8 +53,6 @@ async def start_login(request: Request, params: StartLogin) -> LoginStarted:
 
 @handler
 async def await_login(request: Request, params: AwaitLogin) -> LoggedIn:
-    from roostd.servers.auth.errors import reported
-
     flow = _flow(params)
     with reported(flow.launch):
         login = await flow.wait()
@@ -84,8 +78,6 @@ async def cancel_login(request: Request, params: CancelLogin) -> Done:
 
 @handler
 async def end_login(request: Request, params: EndLogin) -> LoggedOut:
-    from roostd.servers.auth import commands, logout
-
     session, daemon = request.session(params), request.connection.daemon
     config, heritage = session.config, session.client.heritage
     if params.name not in session.leases and not await logout.stored_logins(config, params.name):
@@ -96,9 +88,6 @@ async def end_login(request: Request, params: EndLogin) -> LoggedOut:
 
 async def _find(request: Request, params: AboutServer) -> tuple[str, Launch]:
     """The server's URL as the pool knows it, and its launch with its commands' outputs."""
-    from roostd.servers.auth import commands
-    from roostd.servers.auth.errors import reported
-
     session = request.session(params)
     lease = session.lease(params.name)
     lease.require_lender()  # Its entry is trusted, enabled and valid.
@@ -109,7 +98,7 @@ async def _find(request: Request, params: AboutServer) -> tuple[str, Launch]:
         return launch.url, await commands.complete(launch, spawner, session.client.heritage)
 
 
-def _flow(params: AboutLogin) -> "Flow":
+def _flow(params: AboutLogin) -> Flow:
     if params.login_id not in _flows:
         raise RoostError(Code.INVALID_PARAMS, "No such login. Begin one with login.start.")
     return _flows[params.login_id]

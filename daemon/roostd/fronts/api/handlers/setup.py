@@ -4,6 +4,7 @@ from roost_protocol.errors import Code, RoostError
 from roost_protocol.events import Info
 from roost_protocol.methods.setup import ApplySetup, PlanSetup, SetupReport, UndoSetup
 from roostd.fronts.api.dispatch import Request, handler
+lazy from roostd.setup import runs
 
 
 class _Host:
@@ -34,20 +35,14 @@ class _Host:
 
 @handler
 async def plan_setup(request: Request, params: PlanSetup) -> SetupReport:
-    from roostd.setup import runs
-
     return await runs.plan(params)
 
 
 @handler
 async def apply_setup(request: Request, params: ApplySetup) -> SetupReport:
-    from roostd.setup import runs
-
     return await runs.apply(params, _Host(request))
 
 
 @handler
 async def undo_setup(request: Request, params: UndoSetup) -> SetupReport:
-    from roostd.setup import runs
-
     return await runs.undo(params, request.connection.daemon.apply_edits)

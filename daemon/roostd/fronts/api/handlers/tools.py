@@ -14,6 +14,7 @@ from roost_protocol.methods.tools import (
 from roostd.calls import guessing, lookup
 from roostd.fronts.api.dispatch import Request, handler
 from roostd.mcp import kinds, wire
+lazy from roostd.sessions.search import search
 
 
 @handler
@@ -54,8 +55,6 @@ async def describe_tool(request: Request, params: DescribeTool) -> object:
 
 @handler
 async def search_tools(request: Request, params: SearchTools) -> object:
-    from roostd.sessions.search import search
-
     tools = await request.session(params).current(kinds.TOOLS)
     return {"tools": [route.record() for route in await search(tools, params.query, params.limit)]}
 
