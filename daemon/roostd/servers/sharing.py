@@ -118,8 +118,7 @@ class Sharing:
 
     def claim(self, lease: Lease, wanted: Server | None) -> Server:
         self._is_resting = False
-        fitting = (each for each in self.candidates(lease) if each.audience.roots.fit(lease.roots))
-        server = wanted or next(fitting, None) or self._create(lease)
+        server = wanted or self._choose(lease)
         self.servers[server].admit(lease)
         self._have_servers_changed = True
         lease.look_at(server)
@@ -352,6 +351,17 @@ class Sharing:
             and not any(each.is_spare for each in self.servers.values())
             and not any(each.is_used and each.holder.id != ONE_SHOT for each in self.leases)
         )
+
+    def _choose(self, lease: Lease) -> Server:
+        """A server with that lease's roots, or a new one."""
+        candidates = self.candidates(lease)
+        for server in candidates:
+            if server.audience.roots.fit(lease.roots):
+                return server
+        for server in candidates:
+            if self.servers[server].is_left_over:  # It would keep a useful spare from starting.
+                server.stop(for_good=True)
+        return self._create(lease)
 
     def _create(self, lease: Lease) -> Server:
         launch = lease.launch

@@ -23,6 +23,7 @@ class Terms:
         self.lingers = True
         # Its code or its folder has been replaced since it started.
         self.is_stale = False
+        self._starter = lease
         self._conditions = lease.conditions
         self._share = lease.launch.entry.keys.share
         self.is_shared_by_choice = lease.is_shared_by_choice
@@ -60,6 +61,11 @@ class Terms:
     def is_spare(self) -> bool:
         is_unused = self._claimant is None and not self.is_stale
         return is_unused and self._share == "auto" and self.server.is_running
+
+    @property
+    def is_left_over(self) -> bool:
+        """Whether it is a spare that the session it was started for will never claim."""
+        return self.is_spare and (self._starter.has_ended or self._starter.has_claimed)
 
     @property
     def may_be_replaced(self) -> bool:

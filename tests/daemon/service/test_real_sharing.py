@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.clients.gateway.agent import KEY, MODERN, Agent
-from tests.harness import NODE_BIN, PATIENCE, ROOT, json_of, text_of
+from tests.harness import NODE_BIN, PATIENCE, ROOT, is_alive, json_of, text_of, wait_until
 
 PATIENT = {"startup_timeout_seconds": PATIENCE}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -124,3 +124,32 @@ def test_filesystem_has_each_clients_own_folders_also_after_a_restart(world, tri
         assert [agent.allowed() for agent in agents] == [[str(one)], [str(two)], [str(one)]]
         assert str(given) in world.cli("call", "mcp__files__list_allowed_directories").stdout
         world.cli("stop", "files")
+
+
+@pytest.mark.parametrize("first_answer", [None, {"roots": [{"uri": "file:///usr"}]}])
+def test_a_spare_with_a_gone_clients_roots_gives_way_to_a_useful_one(world, first_answer):
+    world.configure(f={"command": str(NODE_BIN / "mcp-server-everything")} | PATIENT)
+    ours = {"roots": [{"uri": world.project.as_uri()}]}
+
+    def copies():
+        status = json.loads(world.cli("status", "--all", "--json").stdout)
+        return {each["pid"] for each in status["servers"]}
+
+    first = Agent(world, "f", declares=["roots"])
+    _, answer = first.question(None, "roots/list")
+    if first_answer:
+        answer(**first_answer)
+    (useless,) = copies()
+    second = Agent(world, "f", declares=["roots"])
+    second.tools()
+    first.process.stdin.close()
+    first.process.wait(PATIENCE)
+    second.answer_all(second.start("echo", message="hi"), "roots/list", **ours)
+    wait_until(lambda: not is_alive(useless))
+
+    (claimed,) = copies()
+    second.process.stdin.close()
+    (spare,) = wait_until(lambda: copies() - {claimed, None})
+    third = Agent(world, "f", declares=["roots"])
+    third.answer_all(third.start("echo", message="hi"), "roots/list", **ours)
+    wait_until(lambda: copies() == {spare})
