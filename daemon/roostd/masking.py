@@ -32,6 +32,11 @@ _SECRET_NAME = regex.lazy(rf"{_NAME}(?![a-z])|(?:key|secret)s\Z", re.IGNORECASE)
 _ABOUT_A_SECRET = regex.lazy(
     r"[_-](?:mode|type|method|file|path|dir|ur[il]|limit|name|scopes?)\Z", re.IGNORECASE
 )
+_SETTING = regex.lazy(
+    r"(?:\A|_)(?:FILE|PATH|DIR(?:ECTORY)?|FOLDER|ROOT|CONFIG|UR[IL]|ENDPOINT|HOST(?:NAME)?|PORT"
+    r"|USER(?:NAME)?|DATABASE|DB_NAME|SCHEMA|NAMESPACE|REGION|ZONE|MODEL|MODE|TYPE|LEVEL|FORMAT"
+    r"|TRANSPORT|ENV(?:IRONMENT)?)\Z"
+)
 # Short flags mean many things: `-p` is also a port, a path, a version or a package.
 _SHORT_FLAG = r"(?:-[pPk]|-pw)"
 _SHORT_VALUE = r"(?![-/.~@]|[\d.:]++(?:/\w+)?(?!\S))"
@@ -93,6 +98,14 @@ def is_secret_name(name: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     is_named = _SECRET_NAME.search(name) or _SECRET_NAME.search(words)
     return bool(is_named) and not _ABOUT_A_SECRET.search(words)
+
+
+def is_setting(name: str, value: str) -> bool:
+    """Whether a variable's name and its value both say that it is no secret, as a region's do."""
+    if not _SETTING.search(name) or is_secret_name(name):
+        return False
+    written = PLACEHOLDER.sub(lambda found: found["default"] or found["command"] or "", value)
+    return passwords.is_plain(written)
 
 
 def loads_code(name: str) -> bool:
@@ -164,8 +177,11 @@ class Secrets:
         return self.add_argument(shown) if "${cmd:" in shown else shown
 
     def add_variable(self, name: str, value: str) -> str:
-        is_code = loads_code(name) and not is_secret_name(name)
-        return self.add_argument(value) if is_code else self.add_value(value, name)
+        """A setting is masked in the entry like any value, but a server may repeat it."""
+        if loads_code(name) and not is_secret_name(name):
+            return self.add_argument(value)
+        learner = Secrets(mask=self._mask) if is_setting(name, value) else self
+        return learner.add_value(value, name)
 
     def add_argument(self, text: str, flag: str | None = None) -> str:
         """An argument or a URL: only the parts that look like secrets.

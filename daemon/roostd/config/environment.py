@@ -15,7 +15,8 @@ from roostd.config.variables import (
     SHELL_BOOKKEEPING,
     is_for_every_server,
     is_network,
-    names_a_window,
+    is_window_handle,
+    sets_servers_apart,
 )
 
 _MOST_LINKS = 32
@@ -61,10 +62,15 @@ class Environment:
         self._conditions: dict[Hashable, Hashable] = {}
         self._real_folder = functools.cache(os.path.realpath)
 
-    def inherited(self, wanted: bool | tuple[str, ...]) -> dict[str, str]:
-        """The variables that an entry with this `inherit_env` gets."""
+    def inherited(self, wanted: bool | tuple[str, ...], *, is_for_one: bool) -> dict[str, str]:
+        """The variables that an entry with this `inherit_env` gets.
+
+        Another window may claim the server, so it gets this one's handles only if it names them or
+        `is_for_one` session.
+        """
         names = list(self.variables if wanted is True else self._client if self.is_stand_in else ())
         names = [name for name in names if name not in SHELL_BOOKKEEPING]
+        names = [name for name in names if is_for_one or not is_window_handle(name)]
         if isinstance(wanted, tuple):
             names += (name for glob in wanted for name in fnmatch.filter(self.variables, glob))
         return {name: self.variables[name] for name in names if name not in self._withheld}
@@ -81,7 +87,7 @@ class Environment:
             self._conditions[key] = frozenset(
                 (name, self._programs if name == "PATH" else self.variables[name])
                 for name in names
-                if not names_a_window(name)
+                if sets_servers_apart(name)
             )
         return self._conditions[key]
 

@@ -23,7 +23,7 @@ from roostd.config.locations import Locations
 from roostd.config.problems import BadEntry, Malformed, NeedsTrust
 from roostd.config.programs import find_program
 from roostd.config.variables import SHELL_BOOKKEEPING, is_for_every_server, is_harmless
-from roostd.masking import Secrets
+from roostd.masking import Secrets, is_setting
 from roostd.mcp.headers import HEADER_NAME
 
 # An agent has a deadline of its own for the server that Roost stands in for.
@@ -197,10 +197,13 @@ class Launch:
     def _teach(self, secrets: Secrets) -> None:
         secrets.add_arguments((*self.argv[1:], self.url), runners.own_arguments(self.argv))
         for name, value in self.env.items():
-            is_readable = name in self._inherited and is_harmless(name, value)
-            if not is_readable and not is_for_every_server(name, value):
+            is_readable = is_harmless if name in self._inherited else is_setting
+            if not is_readable(name, value) and not is_for_every_server(name, value):
                 secrets.remember(value, name)
-        for name, value in (*self.headers.items(), *self._expansion.variables.items()):
+        for name, value in self._expansion.variables.items():
+            if self.url or not is_setting(name, value):
+                secrets.remember(value, name)
+        for name, value in self.headers.items():
             secrets.remember(value, name)
         for value in self.baseline.values():
             if "@" in value:  # A proxy's password.
@@ -281,7 +284,9 @@ class Launch:
         for name in runners.variables_named(self.argv, variables):
             if name not in self.baseline and name not in SHELL_BOOKKEEPING:
                 own.setdefault(name, variables[name])
-        inherited = self._environment.inherited(keys.inherit_env)
+        inherited = self._environment.inherited(
+            keys.inherit_env, is_for_one=keys.share == "session"
+        )
         self._inherited = frozenset(inherited).difference(own)
         self.env = inherited | own
 

@@ -5,6 +5,7 @@ import os
 import re
 
 from roostd import regex
+from roostd.masking import is_secret_name
 
 _NETWORK = (
     r"(?i:(?:https?|all|no)_proxy)"
@@ -45,16 +46,20 @@ _TOOLCHAIN = (
 # DOCKER_PASSWORD and its like are tokens, which no server gets unasked.
 _DOCKER = r"DOCKER_(?!\w*(?:PASS|TOKEN|SECRET|AUTH|PAT$|KEY$))\w+"
 
+# With another window's value, a server would act on that pane or in that conversation's name.
+_WINDOW_HANDLE = (
+    r"(?:TMUX|WEZTERM)_PANE|(?:ZELLIJ_PANE|KITTY_WINDOW|ITERM_SESSION)_ID|WINDOW(?:ID)?"
+    r"|CLAUDE_(?:CODE_(?:\w*SESSION\w*|SSE_PORT|MESSAGING_\w+|CHILD_NOTES_DIR)|PID)"
+    r"|CODEX_(?:THREAD|SESSION)_ID|OPENCODE_(?:PID|RUN_ID)"
+)
 _WINDOW = (
     r"_|(?:OLD)?PWD|SHLVL|COLUMNS|LINES|(?:SSH_|GPG_)?TTY|SSH_(?:CLIENT|CONNECTION|AGENT_PID)"
-    r"|TMUX(?:_PANE)?|STY|WINDOW(?:ID|PATH)?|ZELLIJ\w*|(?:COLOR)?TERM|TERM_\w+|LC_TERMINAL\w*"
+    r"|TMUX|STY|WINDOWPATH|ZELLIJ\w*|(?:COLOR)?TERM|TERM_\w+|LC_TERMINAL\w*"
     r"|(?:KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|GNOME_TERMINAL|TERMINATOR|TILIX|ITERM|WT)_\w+"
-    r"|VTE_VERSION|NVIM\w*|VIM_\w+|INSIDE_EMACS|VSCODE_\w+|CURSOR_TRACE_ID|ZED_TERM"
+    r"|VTE_VERSION|INSIDE_EMACS|VSCODE_(?!\w*TOKEN)\w+|CURSOR_TRACE_ID|ZED_TERM"
     r"|XDG_(?:SESSION_(?:ID|PATH|CLASS)|SEAT\w*|VTNR|ACTIVATION_TOKEN)|DESKTOP_STARTUP_ID"
     r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|MANAGERPID|WSL_INTEROP|FNM_MULTISHELL_PATH"
-    r"|(?:STARSHIP|ATUIN|MCFLY|P9K|_P9K|__MISE|DIRENV)_\w+"
-    r"|CLAUDE_(?:CODE_(?:\w*SESSION\w*|SSE_PORT|ENTRYPOINT|MESSAGING_\w+|CHILD_NOTES_DIR)|PID)"
-    r"|CODEX_(?:THREAD|SESSION)_ID|OPENCODE_(?:PID|RUN_ID)"
+    r"|(?:STARSHIP|ATUIN|MCFLY|P9K|_P9K|__MISE|DIRENV)_\w+|CLAUDE_CODE_ENTRYPOINT"
 )
 
 # A shell changes these from one command to the next, so a server does not inherit them.
@@ -65,9 +70,15 @@ is_network = re.compile(_NETWORK).fullmatch
 is_baseline = _remembered(
     re.compile("|".join((_ORDINARY, _NETWORK, _DOCKER, _TARGET, _TOOLCHAIN))).fullmatch
 )
-names_a_window = _remembered(re.compile(_WINDOW).fullmatch)
+is_window_handle = _remembered(re.compile(_WINDOW_HANDLE).fullmatch)
+names_a_window = _remembered(re.compile(f"{_WINDOW}|{_WINDOW_HANDLE}").fullmatch)
 _PLAIN_WORDS = regex.lazy(r"EDITOR|VISUAL|PAGER|BROWSER|HOSTNAME|USERNAME|DESKTOP_SESSION|NODE_ENV")
 _HOLDS_SECRET = regex.lazy(r"://[^/@]*:[^/@]*@|https?://[^/@]+@|\A\s*\{")
+
+
+def sets_servers_apart(name: str) -> bool:
+    """Of a variable that a server gets: whether clients that differ in it need a server each."""
+    return bool(is_window_handle(name) or not names_a_window(name))
 
 
 def is_for_every_server(name: str, value: str) -> bool:
@@ -78,4 +89,5 @@ def is_for_every_server(name: str, value: str) -> bool:
 def is_harmless(name: str, value: str) -> bool:
     """Of an inherited variable: to mask it would only black out paths and ordinary words."""
     is_path = value.startswith("/") and os.path.exists(value.partition(":")[0])
-    return bool(is_path or names_a_window(name) or _PLAIN_WORDS.fullmatch(name))
+    is_label = names_a_window(name) and not is_secret_name(name)
+    return bool(is_path or is_label or _PLAIN_WORDS.fullmatch(name))

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Collection
 
 from roostd.config.launch import Launch
-from roostd.config.variables import names_a_window
+from roostd.config.variables import sets_servers_apart
 from roostd.servers.server import Server
 from roostd.servers.sharing import Sharing
 
@@ -66,7 +66,7 @@ def _advice(failed: Launch, rival: Launch) -> str:
     if failed.entry.keys.share not in (share, "global"):
         return f'{cause} To have sessions use one copy, set "share": "{share}" in its entry.'
     ours, theirs = (launch.baseline | launch.env for launch in (failed, rival))
-    names = sorted({name for name, _ in ours.items() ^ theirs.items() if not names_a_window(name)})
+    names = sorted({name for name, _ in ours.items() ^ theirs.items() if sets_servers_apart(name)})
     if not names:
         return f"{cause} Its client has other arguments, limits or another umask than this one."
     return (

@@ -29,6 +29,13 @@ def test_a_variable_that_names_a_window_makes_no_difference(configured, name):
     assert alike(configured(entry, **{name: "1"}), configured(entry, **{name: "2"})) == (True, True)
 
 
+@pytest.mark.parametrize("name", ["NVIM", "VSCODE_GIT_IPC_AUTH_TOKEN"])
+def test_clients_in_two_editors_each_keep_their_own(configured, name):
+    first, second = (configured(SH | {"inherit_env": True}, **{name: own}) for own in "ab")
+    assert (first.env[name], second.env[name]) == ("a", "b")
+    assert first.conditions != second.conditions
+
+
 def test_other_variables_change_the_conditions_or_the_identity(configured):
     for name in ("SSH_AUTH_SOCK", "DISPLAY", "TZ", "KUBECONFIG", "AWS_PROFILE", "https_proxy"):
         assert alike(configured(SH), configured(SH, **{name: "x"})) == (True, False)

@@ -505,3 +505,49 @@ def test_an_argument_is_masked_in_a_servers_words_and_not_in_roosts(world):
 def test_a_phrase_could_be_a_password_unless_its_flag_says_otherwise():
     args = ["-a", "open sesame", "--mnemonic=legal winner thank", "--prompt", "be very brief"]
     assert list(passwords.suspects(args)) == ["open sesame", "legal winner thank"]
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("UV_CONFIG_FILE", "/etc/shop/uv.toml"),
+        ("TOKEN_FILE", "/run/secrets/shop"),
+        ("UV_LINK_MODE", "hardlinks"),
+        ("DB_USER", "postgres"),
+        ("NODE_ENV", "development"),
+        ("OPENAI_MODEL", "gpt-4o-mini"),
+        ("API_URL", "http://localhost:8080/v1"),
+    ],
+)
+@pytest.mark.parametrize("written", ["{}", "${{{1}}}", "${{UNSET:-{}}}"])
+def test_a_setting_stays_in_its_users_errors(configured, name, value, written):
+    entry = {"command": "/bin/sh", "env": {name: written.format(value, name)}}
+    launch = configured(entry, **{name: value})
+    assert launch.scrub_output(f"bad: {value}") == f"bad: {value}"
+    assert launch.entry.public.env == {name: "***"}
+    assert "/" in value or launch.echoes.for_others(f"bad: {value}") == "bad: ***"
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"ANYTHING": "correcthorse"},
+        {"DB_USER": "postgres", "DB_PASSWORD": "postgres"},
+        {"API_USER": "x7Kq9mZp2vLw"},
+        {"HOOK_PATH": "/hooks/x7Kq9mZp2vLw"},
+        {"WEBHOOK_URL": "https://hooks.example/services/T000/x7Kq9mZp2vLw"},
+        {"NOTIFY_URL": "https://ntfy.example/correcthorse"},
+        {"DATABASE_URL": "postgres://me:correcthorse@db/shop"},
+        {"API_URL": "https://api.example/v1?key=correcthorse"},
+        {"SEED_FILE": "correct horse battery staple"},
+    ],
+)
+def test_a_value_is_a_setting_only_if_its_name_and_its_shape_agree(configured, env):
+    launch = configured({"command": "/bin/sh", "env": env})
+    assert {launch.scrub_output(value) for value in env.values()} == {"***"}
+
+
+def test_a_windows_token_is_masked(configured):
+    entry = {"command": "/bin/sh", "inherit_env": True, "share": "session"}
+    launch = configured(entry, CLAUDE_CODE_MESSAGING_TOKEN="correcthorse")
+    assert launch.scrub_output("correcthorse") == "***"

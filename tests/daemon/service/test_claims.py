@@ -53,6 +53,18 @@ def test_idle_windows_cost_one_process(world, journal, inherit_env):
         assert seen == list(map(str, range(8)))
 
 
+@pytest.mark.parametrize(
+    "name", ["TMUX_PANE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_TOKEN"]
+)
+@pytest.mark.parametrize("way", ["unasked", "named", "session"])
+def test_a_server_never_has_another_windows_handle(world, name, way):
+    keys = {"named": {"inherit_env": [name]}, "session": {"share": "session"}}
+    world.configure(f=fake(**keys.get(way, {})))
+    first, second = (Agent(world, "f", env={"ROOST_STAND_IN": "1", name: own}) for own in "ab")
+    seen = [json_of(agent.call("whoami"))["env"].get(name) for agent in (second, first)]
+    assert seen == ([None, None] if way == "unasked" else ["b", "a"])
+
+
 def test_each_windows_first_call_finds_a_warm_server_of_its_own(world, journal):
     world.configure(f=fake(*journal.option, inherit_env=True))
     sessions = [world.session(env={"SHLVL": str(n)}) for n in range(3)]
