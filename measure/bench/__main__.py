@@ -22,7 +22,7 @@ if options.scale:
     tables = {"scale": report.scale_table(scale.run(options.only))}
 else:
     if not options.no_peers and not hosts.is_isolated():
-        # Peers listen on every interface and fetch from the web, so they get only loopback.
+        # Peers fetch from the web, so they get only loopback.
         unshare = ["unshare", "--net", *(["--map-root-user"] if os.getuid() else [])]
         script = 'ip link set lo up && exec "$@"'
         os.execvp(

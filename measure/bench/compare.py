@@ -21,23 +21,19 @@ SECTIONS = ("calls", "cli", "cold", "idle", "http", "daemon", "windows")
 
 def calls(kinds):
     """Hosts take turns, so that a slow spell of the machine falls on all of them."""
-    rounds = {kind.name: [] for kind in kinds}
+    rounds = {kind.name: collections.defaultdict(list) for kind in kinds}
     for _ in range(CALL_ROUNDS):
         for kind in kinds:
+            found = rounds[kind.name]
             with kind() as host:
                 channel = host.connect()
-                throughput = channel.calls_per_second(0.3) and channel.calls_per_second(0.6)
-                latency = load.median_ms(channel.caller("echo", text="hi"), 0.5)
-                large = load.median_ms(channel.caller("big", size=8 * MIB), 0.4)
-            rounds[kind.name].append((latency, throughput, large))
+                channel.calls_per_second(0.3)
+                found["rate"].append(channel.calls_per_second(0.6))
+                found["p50"].append(load.median_ms(channel.caller("echo", text="hi"), 0.5))
+                if kind.takes_large_results:
+                    found["large"].append(load.median_ms(channel.caller("big", size=8 * MIB), 0.4))
     return {
-        name: dict(
-            zip(
-                ("p50", "rate", "large"),
-                map(statistics.median, zip(*found, strict=True)),
-                strict=True,
-            )
-        )
+        name: {key: statistics.median(values) for key, values in found.items()}
         for name, found in rounds.items()
     }
 

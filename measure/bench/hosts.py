@@ -35,6 +35,7 @@ class Host(World):
     """The raw pipe, and what the other hosts have in common."""
 
     name = "Raw pipe"
+    takes_large_results = True
 
     def __init__(self, servers=1, entry=None):
         super().__init__()
@@ -139,11 +140,13 @@ class Compressor(Host):
 
 class Mcporter(Host):
     name = "mcporter"
+    takes_large_results = False
 
     def __init__(self, servers=1):
         super().__init__(servers, echo_entry() | {"lifecycle": "keep-alive"})
         config = self.write("mcporter.json", {"mcpServers": self.servers, "imports": []})
-        self.env["MCPORTER_CONFIG"] = str(config)
+        # It would keep its daemon in the real home, whatever HOME says.
+        self.env |= {"MCPORTER_CONFIG": str(config), "MCPORTER_DAEMON_DIR": str(self.root / "d")}
 
     def connect(self):
         self.run(NODE_PEERS / "mcporter", "daemon", "start")
@@ -178,13 +181,14 @@ class McpHub(Host):
     name = "mcp-hub"
 
     def connect(self):
-        # It listens on every interface, so it runs only where there is none but loopback.
+        # It fetches a catalog from the web, so it runs only where there is nothing but loopback.
         assert is_isolated()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.spawn(NODE_PEERS / "mcp-hub", "--port", port, "--config", self.config, **quiet)
-        rest = Rest(port)
+        header = self.home / ".local/state/mcp-hub/auth" / f"{port}.header"
+        rest = Rest(port, wait_until(lambda: header.exists() and header.read_text().strip()))
 
         def answers():
             with contextlib.suppress(ConnectionError):

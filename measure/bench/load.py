@@ -111,8 +111,11 @@ class Lines:
 class Rest:
     """Calls to mcp-hub's REST API, on kept-alive connections."""
 
-    def __init__(self, port):
+    def __init__(self, port, authorization):
         self._port = port
+        self._headers = (
+            f"Host: 127.0.0.1:{port}\r\n{authorization}\r\nContent-Type: application/json"
+        )
 
     def _connect(self):
         connection = socket.create_connection(("127.0.0.1", self._port))
@@ -121,9 +124,7 @@ class Rest:
 
     def _post(self, tool, arguments):
         body = json.dumps({"server_name": "s0", "tool": tool, "arguments": arguments})
-        head = (
-            "POST /api/servers/tools HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
-        )
+        head = f"POST /api/servers/tools HTTP/1.1\r\n{self._headers}"
         return f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
     def _read_response(self, connection):
