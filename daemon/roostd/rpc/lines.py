@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from typing import ClassVar, cast
+from typing import cast
 
 from roost_protocol.framing import Line, LineBuffer, Oversized
 
@@ -16,14 +16,18 @@ Parts = list[bytes | memoryview]
 class _Batch:
     """What is written while several lines are being handled, by transport."""
 
-    is_open = False
-    unwritten: ClassVar[dict[asyncio.WriteTransport, Parts]] = {}
+    def __init__(self) -> None:
+        self.is_open = False
+        self.unwritten: dict[asyncio.WriteTransport, Parts] = {}
+
+
+_batch = _Batch()
 
 
 def write(transport: asyncio.WriteTransport, parts: Parts) -> None:
     """What a batch of lines gives rise to shares its system calls, and its wake-ups."""
-    if _Batch.is_open:
-        waiting = _Batch.unwritten.setdefault(transport, [])
+    if _batch.is_open:
+        waiting = _batch.unwritten.setdefault(transport, [])
         waiting += parts
         if len(waiting) >= _PARTS_PER_WRITE:
             write_now(transport)
@@ -33,20 +37,20 @@ def write(transport: asyncio.WriteTransport, parts: Parts) -> None:
 
 def write_now(transport: asyncio.WriteTransport) -> None:
     """Writes what is waiting for the end of the batch."""
-    if (parts := _Batch.unwritten.pop(transport, None)) and not transport.is_closing():
+    if (parts := _batch.unwritten.pop(transport, None)) and not transport.is_closing():
         transport.writelines(parts)
 
 
 def batch_this_turn() -> None:
     """For messages that are handled one by one, but of which more may be ready."""
-    if not _Batch.is_open:
-        _Batch.is_open = True
+    if not _batch.is_open:
+        _batch.is_open = True
         asyncio.get_running_loop().call_soon(_end_batch)
 
 
 def _end_batch() -> None:
-    _Batch.is_open = False
-    for transport in list(_Batch.unwritten):
+    _batch.is_open = False
+    for transport in list(_batch.unwritten):
         write_now(transport)
 
 
@@ -109,7 +113,7 @@ class LineReader(asyncio.Protocol):
         self._buffer = LineBuffer()
 
     def _handle_batch(self, lines: list[Line | Oversized]) -> None:
-        _Batch.is_open = True
+        _batch.is_open = True
         try:
             self.lines_received(lines)
         finally:
