@@ -1,13 +1,13 @@
 """Reaches the daemon's socket, and starts the daemon if none is there."""
 
 import contextlib
-import fcntl
 import io
 import os
 import socket
 import sys
 import time
 from collections.abc import Iterator, Mapping
+lazy import fcntl
 lazy import subprocess
 
 from roost_protocol import paths

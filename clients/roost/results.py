@@ -1,13 +1,13 @@
 """A tool's result as text, for a person or a model."""
 
-import json
 lazy from typing import Any
 
 lazy import msgspec
 
 from roost.exchange import parse
+lazy from roost_protocol import indenting
 
-# Larger JSON stays compact: Python indents thirty times slower than it encodes.
+# Larger JSON stays compact: nobody reads it by eye, and it then needs no decoding.
 _LARGE_BYTES = 256 * 1024
 
 
@@ -54,7 +54,4 @@ def _decoded_size(base64: str) -> int:
 def _pretty(value: object) -> str:
     if isinstance(value, memoryview):
         return str(value, "utf-8")
-    compact = json.dumps(value, ensure_ascii=False)
-    if len(compact) > _LARGE_BYTES:
-        return compact
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    return indenting.readable(value, _LARGE_BYTES)

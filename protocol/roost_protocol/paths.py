@@ -1,8 +1,8 @@
 """Where the socket and the user's folders are."""
 
 import os
-import pwd
 from collections.abc import Mapping
+lazy import pwd
 
 SOCKET_PATH_BYTES = 107  # sockaddr_un.sun_path, less its terminator
 

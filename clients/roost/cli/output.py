@@ -11,6 +11,7 @@ lazy from datetime import date, datetime
 from roost.display import clipped, one_line
 from roost_protocol.errors import Code, RoostError
 from roost_protocol.text import inert
+lazy from roost_protocol import indenting
 
 type Cell = str | tuple[str, str]
 
@@ -60,7 +61,7 @@ def exit_status(error: RoostError) -> int:
 def show_approval_request(tool: str, arguments: object, *, choices: str) -> None:
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier is not an answer.
     note(f"{tool} needs your approval to run with:")
-    note(json.dumps(arguments, indent=2, ensure_ascii=False))
+    note(indenting.readable(arguments))
     print(f"Allow? {choices} ", end="", file=sys.stderr, flush=True)
 
 

@@ -1,6 +1,5 @@
 """Questions to the user. What they ask about is shown whole, and scrolls if it is long."""
 
-import json
 from typing import ClassVar, cast
 
 from textual.app import ComposeResult
@@ -11,6 +10,7 @@ from textual.widgets import Button, Static
 
 from roost.tui import text
 from roost.tui.pager import Pager
+from roost_protocol import indenting
 from roost_protocol.events import ApprovalRequested
 from roost_protocol.records import Decision
 
@@ -98,7 +98,7 @@ class Approval(Dialog[Decision]):
     def __init__(self, request: ApprovalRequested) -> None:
         super().__init__("deny")
         self._request = request
-        arguments = json.dumps(request.arguments, indent=2, ensure_ascii=False)
+        arguments = indenting.readable(request.arguments)
         self._arguments = Pager(arguments)
         # Room for its lines and their wrapping, as far as the window allows.
         self._arguments.styles.height = arguments.count("\n") + len(arguments) // 40 + 2

@@ -143,6 +143,14 @@ def test_an_ask_rule_is_put_to_the_user_by_elicitation(world, version, name, pre
     assert len(json_of(agent.call("runs")) if name else journal.calls()) == 3
 
 
+def test_deep_arguments_are_put_to_the_user_as_they_are(world):
+    world.configure(a=fake())
+    world.settings(permissions={"ask": ["a_echo"]})
+    agent, deep = asking_agent(world, "a"), "[" * 100 + "]" * 100
+    params, _ = agent.question(agent.start("echo", deep=json.loads(deep), text="hi"))
+    assert deep in params["message"] and '"hi"' in params["message"]
+
+
 @both_eras
 def test_an_open_tui_is_asked_for_an_agent_that_cannot_ask(world, version):
     world.configure(a=fake())

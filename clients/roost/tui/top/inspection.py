@@ -1,6 +1,7 @@
 """The panes about the chosen server: what it offers, its log and its wire trace."""
 
 import asyncio
+import contextlib
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from roost.tui.servers import vital_signs
 from roost.tui.top import cells
 from roost.tui.top.table import Column, Table
 from roost.tui.top.watch import POLL_SECONDS, Watch
+from roost_protocol import indenting
 from roost_protocol.errors import RoostError
 from roost_protocol.events import Trace
 from roost_protocol.methods.overview import CopyCatalog
@@ -130,10 +132,10 @@ def _gist(row: Trace) -> tuple[str, str]:
 
 
 def _indented(row: Trace) -> str:
-    try:
-        return msgspec.json.format(row.text)
-    except msgspec.DecodeError, RecursionError:
-        return row.text + (f"\n… cut from {row.size:,} bytes" if row.is_cut else "")
+    with contextlib.suppress(msgspec.DecodeError):
+        if indenting.is_shallow(row.text):
+            return msgspec.json.format(row.text)
+    return row.text + (f"\n… cut from {row.size:,} bytes" if row.is_cut else "")
 
 
 _LOG_COLUMNS: list[Column[LogEntry]] = [

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from roost_protocol import limits
+from roost_protocol import indenting, limits
 from roost_protocol.codec import Members
 from roost_protocol.errors import Code, RoostError
 from roostd.fronts.gateway.conversation import Asked
@@ -111,7 +111,9 @@ class Questions:
         elicitation = call.hello.declared().get("elicitation") if call else None
         if not isinstance(elicitation, dict) or (elicitation and "form" not in elicitation):
             raise refusals.no_such_method()
-        spelt = msgspec.json.format(msgspec.json.encode(question["arguments"])).decode()
+        spelt = msgspec.json.encode(question["arguments"]).decode()
+        if len(spelt) <= _LONGEST_ARGUMENTS and indenting.is_shallow(spelt):
+            spelt = msgspec.json.format(spelt)
         if (excess := len(spelt) - _LONGEST_ARGUMENTS) > 0:
             spelt = f"{spelt[:_LONGEST_ARGUMENTS]}\n… and {excess} more characters"
         message = f"Allow {question['tool']} to run? Roost asks because of {question['reason']}."
