@@ -31,7 +31,7 @@ _PART_OF_A_NAME = regex.lazy(
     r"|(?:python|node|sqlite|oauth|base|sha|utf|http|ipv|alpine|llama|context)\d{1,3}|neo4j"
 )
 _PLAIN_PATH = regex.lazy(r"(?a)[\w./-]{1,512}")
-_PLAIN_ADDRESS = regex.lazy(r"[a-z+]+://[a-z\d.-]+(?::\d+)?(?:/(?:[a-z]{0,7}|v\d+)){0,4}")
+_PLAIN_ADDRESS = regex.lazy(r"[a-z+]+://(?P<host>[a-z\d.-]+)(?::\d+)?(?:/(?:[a-z]{0,7}|v\d+)){0,4}")
 _UNSPEAKABLE = regex.lazy(r"(?<![A-Za-z])(?=[a-z]{12})[a-z]*?[b-df-hj-np-tv-xz]{6}")
 
 
@@ -70,7 +70,8 @@ def suspects(arguments: Iterable[str]) -> Iterator[str]:
 def is_plain(value: str) -> bool:
     """Whether it is a name, a path of names, or an address with a short route."""
     if "://" in value:
-        return _PLAIN_ADDRESS.fullmatch(value) is not None
+        address = _PLAIN_ADDRESS.fullmatch(value)  # Some services put the key in the host.
+        return address is not None and not any(map(_is_password, address["host"].split(".")))
     is_words = _PLAIN_PATH.fullmatch(value) and _is_name(value)
     return bool(is_words) and not any(map(_is_password, value.split("/")))
 

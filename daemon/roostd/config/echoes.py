@@ -14,12 +14,21 @@ _MOST_WORDS = 500  # Each is sought in every line.
 class Echoes:
     """For text from which the known secrets have been scrubbed. `readable` values stay."""
 
-    def __init__(self, argv: Sequence[str], values: Iterable[str], readable: Iterable[str]) -> None:
-        """`values` are the entry's URL, and those of its own variables and headers."""
+    def __init__(
+        self,
+        argv: Sequence[str],
+        values: Iterable[str],
+        readable: Iterable[str],
+        settings: Iterable[str] = (),
+    ) -> None:
+        """`values` are the entry's URL, and those of its own variables and headers.
+
+        `settings` are not among the secrets, so others must be kept from them here, paths too.
+        """
         self._suspects = Secrets(readable := set(readable))
         self._suspects.remember_words(passwords.suspects(argv[runners.own_arguments(argv) + 1 :]))
         self._withheld: Secrets | None = None
-        words = set(public.withheld_words(argv, set(values) - readable))
+        words = set(public.withheld_words(argv, set(values) - readable)).union(settings)
         if len(words) <= _MOST_WORDS:
             self._withheld = Secrets(readable)
             self._withheld.remember_words(words)

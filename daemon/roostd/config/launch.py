@@ -151,7 +151,8 @@ class Launch:
         unnamed = self._inherited if self.entry.keys.inherit_env is True else ()
         own = (value for name, value in self.env.items() if name not in unnamed)
         values = self.url, *own, *self.headers.values()
-        return echoes_of(self.argv, values, tuple(self.baseline.values()))
+        settings = frozenset(value for _, value in self._settings())
+        return echoes_of(self.argv, values, tuple(self.baseline.values()), settings)
 
     def prepare_masks(self) -> None:
         """Does ahead what its first list and events need. A daemon's first takes milliseconds."""
@@ -194,16 +195,20 @@ class Launch:
             expanded.problem = problem
         return expanded
 
+    def _settings(self) -> set[tuple[str, str]]:
+        """The variables that its users may read in a server's words, and nobody else may."""
+        own = (item for item in self.env.items() if item[0] not in self._inherited)
+        named = () if self.url else self._expansion.variables.items()
+        return {item for item in (*own, *named) if is_setting(*item)}
+
     def _teach(self, secrets: Secrets) -> None:
         secrets.add_arguments((*self.argv[1:], self.url), runners.own_arguments(self.argv))
-        for name, value in self.env.items():
-            is_readable = is_harmless if name in self._inherited else is_setting
-            if not is_readable(name, value) and not is_for_every_server(name, value):
+        settings = self._settings()
+        for name, value in self.env.items() - settings:
+            is_readable = name in self._inherited and is_harmless(name, value)
+            if not is_readable and not is_for_every_server(name, value):
                 secrets.remember(value, name)
-        for name, value in self._expansion.variables.items():
-            if self.url or not is_setting(name, value):
-                secrets.remember(value, name)
-        for name, value in self.headers.items():
+        for name, value in (*self.headers.items(), *self._expansion.variables.items() - settings):
             secrets.remember(value, name)
         for value in self.baseline.values():
             if "@" in value:  # A proxy's password.

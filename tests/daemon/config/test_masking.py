@@ -525,7 +525,7 @@ def test_a_setting_stays_in_its_users_errors(configured, name, value, written):
     launch = configured(entry, **{name: value})
     assert launch.scrub_output(f"bad: {value}") == f"bad: {value}"
     assert launch.entry.public.env == {name: "***"}
-    assert "/" in value or launch.echoes.for_others(f"bad: {value}") == "bad: ***"
+    assert launch.echoes.for_others(f"bad: {value}") == "bad: ***"
 
 
 @pytest.mark.parametrize(
@@ -536,6 +536,7 @@ def test_a_setting_stays_in_its_users_errors(configured, name, value, written):
         {"API_USER": "x7Kq9mZp2vLw"},
         {"HOOK_PATH": "/hooks/x7Kq9mZp2vLw"},
         {"WEBHOOK_URL": "https://hooks.example/services/T000/x7Kq9mZp2vLw"},
+        {"WEBHOOK_URL": "https://x7kq9mzp2vlw.hooks.example"},
         {"NOTIFY_URL": "https://ntfy.example/correcthorse"},
         {"DATABASE_URL": "postgres://me:correcthorse@db/shop"},
         {"API_URL": "https://api.example/v1?key=correcthorse"},
@@ -545,6 +546,12 @@ def test_a_setting_stays_in_its_users_errors(configured, name, value, written):
 def test_a_value_is_a_setting_only_if_its_name_and_its_shape_agree(configured, env):
     launch = configured({"command": "/bin/sh", "env": env})
     assert {launch.scrub_output(value) for value in env.values()} == {"***"}
+
+
+def test_a_setting_that_an_argument_names_is_withheld_from_others(configured):
+    entry = {"command": "/bin/sh", "args": ["${HOOK_PATH}"]}
+    launch = configured(entry, HOOK_PATH="/hooks/correcthorse")
+    assert launch.echoes.for_others(launch.scrub_output("/hooks/correcthorse")) == "***"
 
 
 def test_a_windows_token_is_masked(configured):
