@@ -316,10 +316,11 @@ def test_a_canary_is_in_no_output_event_log_or_cache(world):
         outputs.append(world.cli(*command.split(), env=env, status=None))
     session.close()
     watcher.event("SessionEnd", lambda event: event["session_id"] == session.id)
+    outputs.append(world.cli("history", "--json"))  # It writes the file, too.
 
     files = [path for top in (".cache", ".local") for path in (world.home / top).rglob("*.*")]
     assert {path.parent.name for path in files} >= {"catalogs", "log", "roost"}
-    for output in (*outputs, *watcher.events(), *(path.read_text() for path in files)):
+    for output in (*outputs, *watcher.events(), *(path.read_bytes() for path in files)):
         assert SECRET not in str(output)
 
 
