@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from roostd import regex
 
+ROUTE_STEP = r"[a-z]{0,7}|v\d+"  # A step of a URL's path that is too short to be a key.
+
 _LENGTHS = range(8, 513)
 _SEPARATORS = str.maketrans("-_.,:/@=", " " * 8)
 
@@ -31,7 +33,7 @@ _PART_OF_A_NAME = regex.lazy(
     r"|(?:python|node|sqlite|oauth|base|sha|utf|http|ipv|alpine|llama|context)\d{1,3}|neo4j"
 )
 _PLAIN_PATH = regex.lazy(r"(?a)[\w./-]{1,512}")
-_PLAIN_ADDRESS = regex.lazy(r"[a-z+]+://(?P<host>[a-z\d.-]+)(?::\d+)?(?:/(?:[a-z]{0,7}|v\d+)){0,4}")
+_PLAIN_ADDRESS = regex.lazy(rf"[a-z+]+://(?P<host>[a-z\d.-]+)(?::\d+)?(?:/(?:{ROUTE_STEP})){{0,4}}")
 _UNSPEAKABLE = regex.lazy(r"(?<![A-Za-z])(?=[a-z]{12})[a-z]*?[b-df-hj-np-tv-xz]{6}")
 
 

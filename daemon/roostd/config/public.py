@@ -8,6 +8,7 @@ from roost_protocol.records import ShownEntry
 from roostd import regex
 from roostd.config import runners
 from roostd.masking import MASK, is_secret_name
+from roostd.passwords import ROUTE_STEP
 from roostd.placeholders import PLACEHOLDER
 
 _FLAG = regex.lazy(r"--[a-z][a-z\d.-]{0,40}|-[A-Za-z]{1,2}")
@@ -19,7 +20,7 @@ _WORD = regex.lazy(r"""[^\s"',;=]+""")
 _PART = regex.lazy(r"[^@/&?|<>(){}[\]]+")
 _SCRIPT = regex.lazy(r"[\w./-]+\.(?:py|[cm]?js|ts|jar|sh)")
 _PROSE_WORDS = 8
-_ROUTE = regex.lazy(r"[a-z]{0,7}|v\d+|\$\{\w+\}")
+_ROUTE = regex.lazy(rf"{ROUTE_STEP}|\$\{{\w+\}}")
 
 
 def for_others(shown: ShownEntry) -> ShownEntry:

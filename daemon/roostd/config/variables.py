@@ -71,14 +71,18 @@ is_baseline = _remembered(
     re.compile("|".join((_ORDINARY, _NETWORK, _DOCKER, _TARGET, _TOOLCHAIN))).fullmatch
 )
 is_window_handle = _remembered(re.compile(_WINDOW_HANDLE).fullmatch)
-names_a_window = _remembered(re.compile(f"{_WINDOW}|{_WINDOW_HANDLE}").fullmatch)
+_describes_a_window = _remembered(re.compile(_WINDOW).fullmatch)
 _PLAIN_WORDS = regex.lazy(r"EDITOR|VISUAL|PAGER|BROWSER|HOSTNAME|USERNAME|DESKTOP_SESSION|NODE_ENV")
 _HOLDS_SECRET = regex.lazy(r"://[^/@]*:[^/@]*@|https?://[^/@]+@|\A\s*\{")
 
 
+def names_a_window(name: str) -> bool:
+    return bool(is_window_handle(name) or _describes_a_window(name))
+
+
 def sets_servers_apart(name: str) -> bool:
     """Of a variable that a server gets: whether clients that differ in it need a server each."""
-    return bool(is_window_handle(name) or not names_a_window(name))
+    return bool(is_window_handle(name) or not _describes_a_window(name))
 
 
 def is_for_every_server(name: str, value: str) -> bool:

@@ -11,6 +11,7 @@ Limit = tuple[int, int]  # Soft and hard, as `resource` has them.
 GONE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 _LIMIT_NAME_WIDTH = 26
+_UNLIMITED = b"%d" % resource.RLIM_INFINITY
 _PAGE_BYTES = resource.getpagesize()
 
 
@@ -39,11 +40,7 @@ def status(pid: int) -> dict[bytes, bytes]:
 
 def limits(pid: int) -> list[Limit]:
     """Every resource limit, by its number. Unlike prlimit(2), this may look across groups."""
-    rows = (
-        _read(f"{pid}/limits")
-        .replace(b"unlimited", b"%d" % resource.RLIM_INFINITY)
-        .splitlines()[1:]
-    )
+    rows = _read(f"{pid}/limits").replace(b"unlimited", _UNLIMITED).splitlines()[1:]
     if not rows:
         raise ProcessLookupError(pid)
     columns = (row[_LIMIT_NAME_WIDTH:].split() for row in rows)
